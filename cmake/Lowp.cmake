@@ -1,0 +1,58 @@
+# Helpers shared by every directory of the build.
+
+find_program(LOWP_TBLGEN mlir-tblgen REQUIRED HINTS ${LLVM_TOOLS_BINARY_DIR})
+
+# lowp_tablegen(<target> <file.td> <output> "<flags>" [<output> "<flags>"]...)
+# An output keeps its timestamp when its text is unchanged.
+function(lowp_tablegen target source)
+  set(outputs)
+  set(pairs ${ARGN})
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  while(pairs)
+    list(POP_FRONT pairs name flags)
+    separate_arguments(flags UNIX_COMMAND "${flags}")
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${name})
+    add_custom_command(
+      OUTPUT ${output}
+      COMMAND ${LOWP_TBLGEN} ${flags} ${includes} -I${PROJECT_SOURCE_DIR}/include
+              ${CMAKE_CURRENT_SOURCE_DIR}/${source} --write-if-changed
+              -o ${output} -d ${output}.d
+      DEPENDS ${source}
+      DEPFILE ${output}.d
+      VERBATIM)
+    list(APPEND outputs ${output})
+  endwhile()
+  add_custom_target(${target} DEPENDS ${outputs})
+endfunction()
+
+# The flags and shared libraries of code that includes MLIR's headers.
+add_library(LowpUsesMLIR INTERFACE)
+target_include_directories(LowpUsesMLIR SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS}
+                                                         ${MLIR_INCLUDE_DIRS})
+target_compile_options(LowpUsesMLIR INTERFACE -fno-exceptions
+                       "SHELL:-Xclang -fno-pch-timestamp")
+target_link_libraries(LowpUsesMLIR INTERFACE MLIR LLVM)
+
+# Parsing MLIR's headers is most of the cost of a build, so it happens once.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(LowpPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(LowpPrecompiled PRIVATE LowpUsesMLIR)
+target_precompile_headers(LowpPrecompiled PRIVATE
+                          ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+
+# lowp_use_mlir(<target>): links MLIR and reuses the precompiled header.
+function(lowp_use_mlir target)
+  target_link_libraries(${target} PUBLIC LowpUsesMLIR)
+  target_precompile_headers(${target} REUSE_FROM LowpPrecompiled)
+endfunction()
+
+# lowp_library(<name> <sources>... [GENERATED <targets>...] [LINK <libraries>...])
+function(lowp_library name)
+  cmake_parse_arguments(ARG "" "" "GENERATED;LINK" ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  lowp_use_mlir(${name})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  if(ARG_GENERATED)
+    add_dependencies(${name} ${ARG_GENERATED})
+  endif()
+endfunction()

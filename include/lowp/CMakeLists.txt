@@ -1,0 +1,5 @@
+add_subdirectory(Dialect/Lowp)
+add_subdirectory(Dialect/Host)
+add_subdirectory(Dialect/Plan)
+add_subdirectory(Dialect/Tile)
+add_subdirectory(Conversion)

@@ -1,0 +1,3 @@
+add_subdirectory(lowp-opt)
+add_subdirectory(lowp-compile)
+add_subdirectory(lowp-run)
