@@ -12,7 +12,6 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
-include(Lowp)
 
 # -fPIC goes on programs too, so that they can share the precompiled header.
 # Contraction is off because quantization is defined one rounding at a time.
@@ -20,6 +19,7 @@ add_compile_options(-fPIC -ffp-contract=off -Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
 include_directories(include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
+include(Lowp)
 
 add_subdirectory(include/lowp)
 add_subdirectory(lib)
