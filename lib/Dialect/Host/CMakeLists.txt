@@ -1,0 +1,1 @@
+lowp_library(LowpHostDialect IR/HostDialect.cpp GENERATED LowpHostIncGen)
