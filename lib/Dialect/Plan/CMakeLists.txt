@@ -1,0 +1,4 @@
+lowp_library(LowpPlanDialect
+  IR/PlanDialect.cpp
+  GENERATED LowpPlanIncGen
+  LINK LowpDialect)

@@ -1,0 +1,1 @@
+lowp_tablegen(LowpToTileIncGen Passes.td Passes.h.inc "-gen-pass-decls -name LowpToTile")

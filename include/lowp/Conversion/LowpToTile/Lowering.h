@@ -1,0 +1,181 @@
+//===- Lowering.h - What the lowering of each op builds on ------*- C++ -*-===//
+//
+// A function is lowered one op at a time, in order. Each tensor is a Buffer,
+// and each qtensor one Buffer for each part. A whole op can be this short:
+//
+//     Buffer x = lowering.buffer(op.getInput());
+//     Buffer y = lowering.defineResult(op.getResult(), x.sizes);
+//     emitMap(b, lowering.kernelName("double"), y, [&](auto coords, Expr mask)
+//     {
+//       return loadElements(b, x, coords, mask) * 2;
+//     });
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LOWP_CONVERSION_LOWPTOTILE_LOWERING_H
+#define LOWP_CONVERSION_LOWPTOTILE_LOWERING_H
+
+#include "lowp/Dialect/Host/IR/HostDialect.h"
+#include "lowp/Dialect/Plan/IR/PlanDialect.h"
+#include "lowp/Dialect/Tile/IR/Builder.h"
+#include "lowp/Target/Targets.h"
+
+namespace lowp {
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+/// A strided tensor in global memory, as host values of one region.
+struct Buffer {
+  tile::Expr pointer;
+  /// As the user wrote it, so it may be `ui4`.
+  mlir::Type element;
+  /// What one element takes in memory. An i1 takes a byte, and so does a 4-bit
+  /// zero point, extended according to its sign.
+  int64_t bits = 0;
+  /// Both i64, in elements. Sizes are below 2^31, and constants where static.
+  tile::Exprs sizes, strides;
+
+  /// A row-major buffer in which each row starts on a byte.
+  static Buffer dense(tile::Expr pointer, mlir::Type element, int64_t bits,
+                      llvm::ArrayRef<tile::Expr> sizes);
+
+  unsigned rank() const { return sizes.size(); }
+  /// `element` if it is a float, and otherwise a signless integer of `bits`.
+  mlir::Type storageType() const;
+};
+
+/// Codes, scale, then zero or offset; or just one for a plain tensor.
+using Buffers = llvm::SmallVector<Buffer, 3>;
+
+/// One coordinate for each axis: i32 or i64 scalars, or tiles of one layout. A
+/// null one is 0.
+using Coords = llvm::ArrayRef<tile::Expr>;
+
+/// The i64 offset in elements; a scalar if no coordinate is a tile.
+tile::Expr offsetOf(tile::Builder &b, const Buffer &buffer, Coords coords);
+
+/// Gathers a tile of `storageType()`, with zero where the mask is false. The
+/// mask may be null if some coordinate is a tile.
+tile::Expr loadElements(tile::Builder &b, const Buffer &buffer, Coords coords,
+                        tile::Expr mask);
+
+/// The same, but as the signless form of `element`, however it is stored.
+tile::Expr loadValues(tile::Builder &b, const Buffer &buffer, Coords coords,
+                      tile::Expr mask);
+
+/// Scatters a tile to a buffer whose elements are whole bytes.
+void storeElements(tile::Builder &b, const Buffer &buffer, Coords coords,
+                   tile::Expr mask, tile::Expr values);
+
+/// Launches a kernel that sets each element of `target` to `compute(coords,
+/// mask)`. Those are one-dimensional tiles, of i32 and of i1, and coordinates
+/// are in range where the mask is true. An integer result is truncated, or
+/// extended by the sign of `target.element`, to `target.bits`.
+///
+/// Stores are coalesced along whichever axis has stride 1. The spare half of
+/// the last byte of a 4-bit row becomes 0.
+void emitMap(tile::Builder &b, const llvm::Twine &name, const Buffer &target,
+             llvm::function_ref<tile::Expr(Coords, tile::Expr)> compute);
+
+//===----------------------------------------------------------------------===//
+// Host code
+//===----------------------------------------------------------------------===//
+
+/// Fails the call unless `condition` holds. `{0}`, `{1}` and so on in the
+/// message stand for `values`. Emits nothing for a constant true.
+void require(tile::Expr condition, const llvm::Twine &message,
+             llvm::ArrayRef<tile::Expr> values = {});
+
+/// Requires `lhs == rhs`, which are the message's `{0}` and `{1}`. Returns
+/// their value, as a constant if either is one.
+tile::Expr requireEqual(tile::Expr lhs, tile::Expr rhs,
+                        const llvm::Twine &message);
+
+/// The state of one function's lowering. It creates the entry, and holds a
+/// builder for the end of each of its regions.
+class FunctionLowering {
+public:
+  FunctionLowering(mlir::func::FuncOp function, const TargetInfo &target,
+                   mlir::SymbolTable &kernels);
+  FunctionLowering(const FunctionLowering &) = delete;
+
+  const TargetInfo &target() const { return targetInfo; }
+  tile::Builder &run() { return runBuilder; }
+  tile::Builder &prepare() { return prepareBuilder; }
+  tile::Builder &unprepare() { return unprepareBuilder; }
+  /// "main_quantize" for "quantize".
+  std::string kernelName(llvm::StringRef job);
+
+  /// Where a value lies in `run`. Of a weight that only matmuls use as their
+  /// `w`, only the sizes are valid there.
+  Buffers buffers(mlir::Value value) const { return tensors.at(value); }
+  Buffer buffer(mlir::Value tensor) const { return tensors.at(tensor).front(); }
+  /// The host value of a scalar. An index is an i64.
+  tile::Expr scalar(mlir::Value value) const { return scalars.at(value); }
+
+  /// Whether `value` is an argument marked `{lowp.weight}`. A matmul must pack
+  /// such a `w` in `prepare`, and write it back in `unprepare`.
+  bool isWeight(mlir::Value value);
+  Buffers prepareBuffers(mlir::Value weight);
+  Buffers unprepareBuffers(mlir::Value weight);
+
+  /// Finds memory for a tensor that the current op computes, or for the next
+  /// part of a qtensor: the caller's buffer if it is returned, and otherwise
+  /// workspace. Call it outside any branch.
+  Buffer defineResult(mlir::Value value, llvm::ArrayRef<tile::Expr> sizes);
+  /// Makes `source` the tensor `value`, or its next part. Copies only to change
+  /// the bits that an element takes.
+  void defineAlias(mlir::Value value, Buffer source);
+  void defineScalar(mlir::Value value, tile::Expr host);
+  /// Row-major workspace that is no value of the function.
+  Buffer allocate(mlir::Type element, int64_t bits,
+                  llvm::ArrayRef<tile::Expr> sizes);
+
+  /// Copies each part of a result that was not computed in the caller's buffer.
+  void finish();
+
+private:
+  /// A value, and the index of one of its parts.
+  using PartRef = std::pair<mlir::Value, unsigned>;
+
+  Buffers readArgument(tile::Builder &b, mlir::Value argument);
+  Buffer resultBuffer(unsigned index, llvm::ArrayRef<tile::Expr> sizes);
+
+  mlir::func::FuncOp function;
+  const TargetInfo &targetInfo;
+  host::EntryOp entry;
+  tile::Builder runBuilder, prepareBuilder, unprepareBuilder;
+  llvm::DenseMap<mlir::Value, Buffers> tensors;
+  llvm::DenseMap<mlir::Value, tile::Expr> scalars;
+  /// The result part whose buffer a part should be computed in.
+  llvm::DenseMap<PartRef, unsigned> destinations;
+  /// The result parts that have been given to a kernel.
+  llvm::DenseSet<unsigned> filled;
+};
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+/// Applies a region of scalar `arith` and `math` ops to tiles of one layout,
+/// and returns what it yields. `outside` gives the values that it takes from
+/// above, other than constants, and the results of any other ops in it.
+tile::Exprs
+emitBody(tile::Builder &b, mlir::Region &region,
+         llvm::ArrayRef<tile::Expr> tiles,
+         llvm::function_ref<tile::Expr(mlir::Value)> outside = nullptr);
+
+/// Inside a kernel: loads the epilogue's inputs for the result's elements at
+/// `coords`, and turns the f32 tile `sum` into a tile of the result.
+tile::Expr emitEpilogue(plan::MatmulOp op, FunctionLowering &lowering,
+                        tile::Expr sum, Coords coords, tile::Expr mask);
+
+/// Defines the op's result and launches its kernels. It requires that K and the
+/// batch sizes agree; its caller checks the epilogue's inputs.
+mlir::LogicalResult lowerMatmul(plan::MatmulOp op, FunctionLowering &lowering);
+
+} // namespace lowp
+
+#endif // LOWP_CONVERSION_LOWPTOTILE_LOWERING_H

@@ -1,0 +1,5 @@
+lowp_tablegen(LowpPlanIncGen PlanOps.td
+  PlanDialect.h.inc "-gen-dialect-decls -dialect=lowp_plan"
+  PlanDialect.cpp.inc "-gen-dialect-defs -dialect=lowp_plan"
+  PlanOps.h.inc -gen-op-decls
+  PlanOps.cpp.inc -gen-op-defs)

@@ -1,0 +1,31 @@
+//===- Passes.td - Passes that plan kernels ----------------*- tablegen -*-===//
+
+#ifndef LOWP_PLAN_PASSES
+#define LOWP_PLAN_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+def EinsumToMatmulPass : Pass<"lowp-einsum-to-matmul", "::mlir::ModuleOp"> {
+  let summary = "Gives each axis of an einsum its role in a batched matmul";
+  let description = [{
+    Inlines calls, and turns each `lowp.einsum` into a `lowp_plan.matmul`. The
+    quantized operand becomes `w`. Of two plain operands, `w` is the one marked
+    `{lowp.weight}`, or else the second. An einsum of another form is an error.
+  }];
+  let dependentDialects = ["::lowp::plan::PlanDialect", "::mlir::arith::ArithDialect"];
+}
+
+def FusePass : Pass<"lowp-fuse", "::mlir::ModuleOp"> {
+  let summary = "Joins elementwise ops to each other and to the matmul before them";
+  let description = [{
+    Rewrites elementwise `arith`, `math` and `linalg` ops on tensors as
+    `linalg.generic`, joins chains of them, and moves them into the epilogue of
+    the matmul that they consume. Every rounding stays. A matmul whose value is
+    also needed elsewhere keeps it in memory, and a remark says so.
+  }];
+  let dependentDialects = ["::lowp::plan::PlanDialect", "::mlir::arith::ArithDialect",
+                           "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+#endif // LOWP_PLAN_PASSES
