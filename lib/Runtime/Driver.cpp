@@ -1,0 +1,88 @@
+//===- Driver.cpp - Opens libcuda or the simulator ------------------------===//
+
+#include "Driver.h"
+
+#include "Error.h"
+
+#include <dlfcn.h>
+
+using namespace lowp::runtime;
+
+std::string &lowp::runtime::lastError() {
+  thread_local std::string text;
+  return text;
+}
+
+const char *lowpLastError() { return lastError().c_str(); }
+
+static std::string getSimulatorPath() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void *>(&getSimulatorPath), &self);
+  const std::string path = self.dli_fname ? self.dli_fname : "";
+  return path.substr(0, path.rfind('/') + 1) + "liblowp_sim.so";
+}
+
+static Driver openDriver(const std::string &path) {
+  Driver driver;
+  // The two libraries export the same names, so neither may be global.
+  driver.library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!driver.library) {
+    driver.problem = dlerror();
+    return driver;
+  }
+#define LOWP_RESOLVE(name, ...)                                                \
+  driver.name =                                                                \
+      reinterpret_cast<decltype(driver.name)>(dlsym(driver.library, #name));   \
+  if (!driver.name)                                                            \
+    driver.problem = path + " lacks " #name;
+  LOWP_DRIVER_FUNCTIONS(LOWP_RESOLVE)
+#undef LOWP_RESOLVE
+  driver.simulatorError = reinterpret_cast<decltype(driver.simulatorError)>(
+      dlsym(driver.library, "lowpSimLastError"));
+  if (driver.problem.empty() &&
+      driver.check(driver.cuInit(0), "initialise", path) != LOWP_OK)
+    driver.problem = lastError();
+  return driver;
+}
+
+LowpStatus Driver::get(LowpDeviceKind kind, const Driver *&driver) {
+  if (kind == LOWP_DEVICE_GPU) {
+    static const Driver gpu = openDriver("libcuda.so.1");
+    driver = &gpu;
+  } else {
+    static const Driver simulator = openDriver(getSimulatorPath());
+    driver = &simulator;
+  }
+  if (driver->problem.empty())
+    return LOWP_OK;
+  return fail(LOWP_NO_DEVICE,
+              kind == LOWP_DEVICE_GPU ? "no NVIDIA driver is usable: "
+                                      : "the simulator is not usable: ",
+              driver->problem);
+}
+
+LowpStatus Driver::check(int result, std::string_view action,
+                         std::string_view object) const {
+  if (result == 0)
+    return LOWP_OK;
+  const char *reason = isSimulator() ? simulatorError() : nullptr;
+  if (!reason || !*reason)
+    cuGetErrorString(result, &reason);
+  return fail(result == kCudaOutOfMemory ? LOWP_OUT_OF_MEMORY
+                                         : LOWP_DEVICE_ERROR,
+              "cannot ", action, object.empty() ? "" : " ", object, ": ",
+              reason ? reason : "unknown error", " (CUDA error ", result, ")");
+}
+
+ContextScope::ContextScope(const LowpDevice &device) : device(device) {
+  const Driver &driver = *device.driver;
+  int result = driver.cuCtxGetCurrent(&previous);
+  if (result == 0 && previous != device.context)
+    result = driver.cuCtxSetCurrent(device.context);
+  entered = driver.check(result, "switch to", device.name);
+}
+
+ContextScope::~ContextScope() {
+  if (entered == LOWP_OK && previous != device.context)
+    device.driver->cuCtxSetCurrent(previous);
+}

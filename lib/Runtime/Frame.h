@@ -1,0 +1,86 @@
+//===- Frame.h - One execution of generated host code -----------*- C++ -*-===//
+
+#ifndef LOWP_LIB_RUNTIME_FRAME_H
+#define LOWP_LIB_RUNTIME_FRAME_H
+
+#include "Module.h"
+
+#include <cstdint>
+#include <string_view>
+
+namespace lowp::runtime {
+
+/// Of the workspace, the prepared buffer, and each piece of either.
+constexpr int64_t kBufferAlignment = 256;
+
+/// FNV-1a, for the tags of a prepared buffer.
+struct Fingerprint {
+  void add(int64_t word) {
+    for (int shift = 0; shift < 64; shift += 8)
+      value = (value ^ static_cast<uint8_t>(word >> shift)) * 0x100000001b3;
+  }
+  void add(std::string_view text) {
+    add(static_cast<int64_t>(text.size()));
+    for (const char letter : text)
+      value = (value ^ static_cast<uint8_t>(letter)) * 0x100000001b3;
+  }
+  uint64_t value = 0xcbf29ce484222325;
+};
+
+enum class Phase : uint8_t { Run, Prepare, Unprepare };
+
+enum class Mode : uint8_t {
+  /// Only adds up. Pointers and results may be missing.
+  Measure,
+  /// As Measure, and tells the observer what a run would do.
+  Plan,
+  /// As Measure, and refuses whatever Launch could not go on with.
+  Check,
+  /// Enqueues the work, and tells the observer.
+  Launch
+};
+
+/// Serves one execution of a host function, whose arguments have been checked.
+class Frame {
+public:
+  Frame(const LowpModule &module, const LowpCall &call, Phase phase, Mode mode)
+      : module(module), call(call),
+        entry(module.descriptor.entries[call.entry]), phase(phase), mode(mode) {
+  }
+
+  LowpStatus execute();
+
+  /// Makes execute() write the sizes of one result part.
+  void watchResult(int64_t index, int64_t *sizes) {
+    watchedResult = index;
+    watchedSizes = sizes;
+  }
+
+  // What execute() found.
+  int64_t workspaceBytes = 0;
+  int64_t preparedBytes = 0;
+  Fingerprint preparedLayout;
+
+private:
+  static LowpServe serve;
+  LowpStatus serveArgument(int64_t *words) const;
+  LowpStatus serveResult(int64_t *words) const;
+  LowpStatus checkResult(int64_t index, const int64_t *sizes) const;
+  LowpStatus serveNote(const char *message, const int64_t *words) const;
+  LowpStatus serveMemset(const int64_t *words) const;
+  LowpStatus serveLaunch(int64_t *words) const;
+
+  bool isObserved() const { return mode == Mode::Plan || mode == Mode::Launch; }
+
+  const LowpModule &module;
+  const LowpCall &call;
+  const LowpEntry &entry;
+  Phase phase;
+  Mode mode;
+  int64_t watchedResult = -1;
+  int64_t *watchedSizes = nullptr;
+};
+
+} // namespace lowp::runtime
+
+#endif // LOWP_LIB_RUNTIME_FRAME_H
