@@ -1,0 +1,2 @@
+lowp_library(LowpTarget Backend.cpp HostObject.cpp Jit.cpp Programs.cpp Ptx.cpp
+  LINK LowpHostTransforms)

@@ -1,1 +1,3 @@
 lowp_library(LowpHostDialect IR/HostDialect.cpp GENERATED LowpHostIncGen)
+lowp_library(LowpHostTransforms Transforms/HostToLLVM.cpp
+  GENERATED LowpHostPassIncGen LINK LowpHostDialect)

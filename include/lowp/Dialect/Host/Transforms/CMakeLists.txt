@@ -1,0 +1,2 @@
+lowp_tablegen(LowpHostPassIncGen Passes.td
+  Passes.h.inc "-gen-pass-decls -name Host")

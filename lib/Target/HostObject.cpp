@@ -1,0 +1,217 @@
+//===- HostObject.cpp - Compiles host code and the module's descriptor ----===//
+
+#include "lowp/Target/HostCode.h"
+
+#include "Backend.h"
+#include "lowp/Dialect/Host/IR/HostDialect.h"
+#include "lowp/Dialect/Host/Transforms/Passes.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace lowp;
+
+static_assert(static_cast<int>(host::Use::Weight) == LOWP_USE_WEIGHT &&
+              static_cast<int>(host::Use::Prepared) == LOWP_USE_PREPARED);
+
+namespace {
+
+/// The fields of a LowpKernel.
+struct KernelRecord {
+  std::string name;
+  std::string parameters;
+  std::string schedule;
+  int64_t threads;
+  int64_t sharedBytes;
+};
+
+/// Lays out the structs of Descriptor.h as constants of an LLVM module.
+class DescriptorWriter {
+public:
+  explicit DescriptorWriter(llvm::Module &code) : code(code) {}
+
+  void write(ModuleOp module, ArrayRef<KernelRecord> kernels,
+             const KernelImages &images);
+
+private:
+  using Constants = SmallVector<llvm::Constant *>;
+
+  llvm::Constant *getInteger(uint64_t value) {
+    return llvm::ConstantInt::get(llvm::Type::getInt64Ty(code.getContext()),
+                                  value);
+  }
+  llvm::Constant *getStruct(ArrayRef<llvm::Constant *> fields) {
+    return llvm::ConstantStruct::getAnon(code.getContext(), fields);
+  }
+  llvm::GlobalVariable *addGlobal(llvm::Constant *value);
+  /// A pointer to a copy of `text` and a terminating zero.
+  llvm::Constant *addText(StringRef text) {
+    return addGlobal(
+        llvm::ConstantDataArray::getString(code.getContext(), text));
+  }
+  /// A pointer to an array. With no padding anywhere, a struct is one.
+  llvm::Constant *addArray(ArrayRef<llvm::Constant *> elements) {
+    return addGlobal(getStruct(elements));
+  }
+  llvm::Constant *getBytes(StringRef bytes) {
+    return getStruct({addText(bytes), getInteger(bytes.size())});
+  }
+  llvm::Constant *addParts(ArrayAttr parts);
+  llvm::Constant *getEntry(DictionaryAttr entry);
+
+  llvm::Module &code;
+};
+
+} // namespace
+
+template <typename Printable>
+static std::string printToString(Printable value) {
+  std::string text;
+  llvm::raw_string_ostream(text) << value;
+  return text;
+}
+
+llvm::GlobalVariable *DescriptorWriter::addGlobal(llvm::Constant *value) {
+  auto *global =
+      new llvm::GlobalVariable(code, value->getType(), /*isConstant=*/true,
+                               llvm::GlobalValue::PrivateLinkage, value);
+  global->setAlignment(llvm::Align(16)); // The driver reads a cubin in place.
+  return global;
+}
+
+llvm::Constant *DescriptorWriter::addParts(ArrayAttr parts) {
+  Constants records;
+  for (const host::PartAttr part : parts.getAsRange<host::PartAttr>()) {
+    Constants sizes;
+    for (const int64_t size : part.getType().getShape())
+      sizes.push_back(
+          getInteger(ShapedType::isDynamic(size) ? LOWP_DYNAMIC : size));
+    records.push_back(getStruct(
+        {addText(printToString(part.getType().getElementType())),
+         addText(stringifyRole(part.getRole())), getInteger(part.getOwner()),
+         getInteger(static_cast<uint64_t>(part.getUse())),
+         getInteger(part.getStorageBits()), getInteger(sizes.size()),
+         addArray(sizes)}));
+  }
+  return addArray(records);
+}
+
+llvm::Constant *DescriptorWriter::getEntry(DictionaryAttr entry) {
+  auto getFunction = [&](StringRef phase) {
+    return code.getFunction(entry.getAs<FlatSymbolRefAttr>(phase).getValue());
+  };
+  auto arguments = entry.getAs<ArrayAttr>("arguments");
+  auto results = entry.getAs<ArrayAttr>("results");
+  return getStruct(
+      {addText(entry.getAs<StringAttr>("name")), getInteger(arguments.size()),
+       addParts(arguments), getInteger(results.size()), addParts(results),
+       getFunction("run"), getFunction("prepare"), getFunction("unprepare")});
+}
+
+/// A splat attribute stores only one element.
+static std::string getConstantBytes(DenseElementsAttr constant) {
+  const StringRef stored(constant.getRawData().data(),
+                         constant.getRawData().size());
+  if (!constant.isSplat())
+    return stored.str();
+  std::string bytes;
+  bytes.reserve(stored.size() * constant.size());
+  for (int64_t index = 0; index < constant.size(); ++index)
+    bytes += stored;
+  return bytes;
+}
+
+void DescriptorWriter::write(ModuleOp module, ArrayRef<KernelRecord> kernels,
+                             const KernelImages &images) {
+  Constants entries;
+  for (const Attribute entry :
+       module->getAttrOfType<ArrayAttr>(host::kEntriesAttrName))
+    entries.push_back(getEntry(cast<DictionaryAttr>(entry)));
+  Constants records;
+  for (const KernelRecord &kernel : kernels)
+    records.push_back(
+        getStruct({addText(kernel.name), addText(kernel.parameters),
+                   addText(kernel.schedule), getInteger(kernel.threads),
+                   getInteger(kernel.sharedBytes)}));
+  Constants constants;
+  for (const Attribute constant :
+       module->getAttrOfType<ArrayAttr>(host::kConstantsAttrName))
+    constants.push_back(
+        getBytes(getConstantBytes(cast<DenseElementsAttr>(constant))));
+
+  llvm::GlobalVariable *descriptor = addGlobal(getStruct(
+      {getInteger(LOWP_ABI_VERSION),
+       addText(module->getAttrOfType<StringAttr>(host::kTargetAttrName)),
+       addText(images.ptx), getBytes(images.cubin), getInteger(entries.size()),
+       addArray(entries), getInteger(records.size()), addArray(records),
+       getInteger(constants.size()), addArray(constants)}));
+  descriptor->setName(LOWP_DESCRIPTOR_SYMBOL);
+  descriptor->setLinkage(llvm::GlobalValue::ExternalLinkage);
+}
+
+static FailureOr<KernelRecord> describeKernel(LLVM::LLVMFuncOp kernel) {
+  auto threads = kernel->getAttrOfType<IntegerAttr>("lowp_tile.threads");
+  auto shared = kernel->getAttrOfType<IntegerAttr>("lowp_tile.shared_bytes");
+  if (!threads || !shared)
+    return emitError(kernel.getLoc(), "kernel @")
+           << kernel.getName()
+           << " needs 'lowp_tile.threads' and 'lowp_tile.shared_bytes'";
+  KernelRecord record{kernel.getName().str(), "", "", threads.getInt(),
+                      shared.getInt()};
+  for (const Type type : kernel.getArgumentTypes()) {
+    if (type.isInteger())
+      record.parameters += type.isInteger(64) ? 'l' : 'i';
+    else
+      record.parameters += type.isF32() ? 'f' : 'p';
+  }
+  if (const Attribute schedule = kernel->getAttr("lowp.schedule"))
+    record.schedule = printToString(schedule);
+  return record;
+}
+
+/// Targets any processor of this architecture, since a library may be shipped.
+static std::unique_ptr<llvm::TargetMachine> createHostMachine() {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+  const llvm::Triple triple(llvm::sys::getProcessTriple());
+  std::string unused;
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(triple, "generic", "", {}, llvm::Reloc::PIC_,
+                                std::nullopt, llvm::CodeGenOptLevel::None));
+}
+
+FailureOr<std::string> lowp::emitHostObject(OwningOpRef<ModuleOp> module,
+                                            const KernelImages &images) {
+  SmallVector<KernelRecord> kernels;
+  for (const LLVM::LLVMFuncOp kernel : host::getKernels(*module)) {
+    FailureOr<KernelRecord> record = describeKernel(kernel);
+    if (failed(record))
+      return failure();
+    kernels.push_back(std::move(*record));
+  }
+  PassManager passes(module->getContext());
+  passes.addPass(host::createHostToLLVM());
+  if (failed(passes.run(*module)))
+    return failure();
+  if (ModuleOp nested = host::getKernelsModule(*module))
+    nested.erase();
+
+  const std::unique_ptr<llvm::TargetMachine> machine = createHostMachine();
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> code =
+      translateForMachine(*module, *machine, context);
+  if (!code)
+    return failure();
+  DescriptorWriter(*code).write(*module, kernels, images);
+  return generateCode(*code, *machine, llvm::CodeGenFileType::ObjectFile);
+}

@@ -1,0 +1,138 @@
+//===- Programs.cpp - Runs ptxas and the linker ---------------------------===//
+
+#include "lowp/Target/HostCode.h"
+#include "lowp/Target/Ptx.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/Program.h"
+
+using namespace llvm;
+using namespace lowp;
+
+namespace {
+struct ProgramOutput {
+  std::string file;
+  std::string log;
+};
+} // namespace
+
+static Expected<std::string> readWholeFile(const std::string &path) {
+  auto buffer = MemoryBuffer::getFile(path);
+  if (!buffer)
+    return createFileError(path, buffer.getError());
+  return (*buffer)->getBuffer().str();
+}
+
+/// Runs `program flags... INPUT -o OUTPUT` in a scratch folder, with no shell.
+static Expected<ProgramOutput> runOnBytes(StringRef program,
+                                          ArrayRef<StringRef> flags,
+                                          StringRef inputName,
+                                          StringRef input) {
+  SmallString<128> folder;
+  if (const std::error_code error =
+          sys::fs::createUniqueDirectory("lowp", folder))
+    return createStringError("cannot make a temporary folder for " + program +
+                             ": " + error.message());
+  const scope_exit cleanup(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
+  const std::string inputPath = (folder + "/" + inputName).str();
+  const std::string outputPath = (folder + "/output").str();
+  const std::string logPath = (folder + "/log").str();
+  std::error_code error;
+  raw_fd_ostream stream(inputPath, error);
+  if (!error) {
+    stream << input;
+    stream.close();
+    error = stream.error();
+    stream.clear_error();
+  }
+  if (error)
+    return createFileError(inputPath, error);
+
+  SmallVector<StringRef> arguments{program};
+  arguments.append(flags.begin(), flags.end());
+  arguments.append({inputPath, "-o", outputPath});
+  std::string problem;
+  const int status =
+      sys::ExecuteAndWait(program, arguments, /*Env=*/std::nullopt,
+                          {StringRef(), StringRef(logPath), StringRef(logPath)},
+                          /*SecondsToWait=*/0, /*MemoryLimit=*/0, &problem);
+  if (status < 0)
+    return createStringError("cannot run " + program + ": " + problem);
+  Expected<std::string> log = readWholeFile(logPath);
+  if (!log)
+    return log.takeError();
+  if (status != 0 || !sys::fs::exists(outputPath))
+    return createStringError(program + " failed with status " + Twine(status) +
+                             ":\n" + StringRef(*log).rtrim());
+  Expected<std::string> file = readWholeFile(outputPath);
+  if (!file)
+    return file.takeError();
+  return ProgramOutput{std::move(*file), std::move(*log)};
+}
+
+/// The ptxas of NVIDIA's wheel, in the .venv beside the build folder, or "".
+static std::string findPtxasInVenv() {
+  SmallString<256> libraries(sys::fs::getMainExecutable(
+      nullptr, reinterpret_cast<void *>(&findPtxasInVenv)));
+  for (int level = 0; level < 3; ++level) // The tool, bin and build.
+    sys::path::remove_filename(libraries);
+  sys::path::append(libraries, ".venv", "lib");
+  std::error_code error;
+  for (sys::fs::directory_iterator python(libraries, error), end;
+       !error && python != end; python.increment(error)) {
+    std::string path = python->path() + "/site-packages/nvidia/cu13/bin/ptxas";
+    if (sys::fs::can_execute(path))
+      return path;
+  }
+  return "";
+}
+
+Expected<std::string> lowp::findPtxas(StringRef given) {
+  if (!given.empty()) {
+    const ErrorOr<std::string> path = sys::findProgramByName(given);
+    if (path && sys::fs::can_execute(*path))
+      return *path;
+    return createStringError("--ptxas names '" + given +
+                             "', which is not a program");
+  }
+  if (std::string path = findPtxasInVenv(); !path.empty())
+    return path;
+  if (const ErrorOr<std::string> path = sys::findProgramByName("ptxas"))
+    return *path;
+  if (const ErrorOr<std::string> path =
+          sys::findProgramByName("ptxas", {"/usr/local/cuda/bin"}))
+    return *path;
+  return createStringError(
+      "cannot find ptxas, which makes cubins; run scripts/build to install it, "
+      "or install nvidia-cuda-nvcc with pip and pass --ptxas PATH");
+}
+
+Expected<Cubin> lowp::assemblePtx(StringRef ptx, StringRef target,
+                                  StringRef ptxas) {
+  Expected<ProgramOutput> output = runOnBytes(
+      ptxas, {"-arch", target, "-v", "--fmad=false", "--split-compile=0"},
+      "kernels.ptx", ptx);
+  if (!output)
+    return output.takeError();
+  return Cubin{std::move(output->file), std::move(output->log)};
+}
+
+Expected<std::string> lowp::linkSharedLibrary(StringRef object) {
+  // GNU ld starts in a fraction of the time that lld takes to map LLVM.
+  for (const StringRef name : {"ld", "ld.lld-22", "ld.lld"}) {
+    const ErrorOr<std::string> linker = sys::findProgramByName(name);
+    if (!linker)
+      continue;
+    Expected<ProgramOutput> output = runOnBytes(
+        *linker, {"-shared", "-z", "noexecstack"}, "module.o", object);
+    if (!output)
+      return output.takeError();
+    return std::move(output->file);
+  }
+  return createStringError("cannot find a linker to make the shared library; "
+                           "install binutils or lld-22");
+}

@@ -1,0 +1,108 @@
+//===- Ptx.cpp - Compiles lowered kernels to PTX --------------------------===//
+
+#include "lowp/Target/Ptx.h"
+
+#include "Backend.h"
+#include "lowp/Dialect/Host/IR/HostDialect.h"
+#include "lowp/Dialect/Host/Transforms/Passes.h"
+#include "lowp/Target/Targets.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/TargetSelect.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace lowp;
+
+/// The oldest PTX that has every target, so that old drivers can compile it.
+constexpr StringLiteral kPtxVersion = "+ptx80";
+
+static void initializeNvptx() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  // Shared-memory addresses then take one register. LLVM offers only a flag.
+  if (llvm::cl::Option *option =
+          llvm::cl::getRegisteredOptions().lookup("nvptx-short-ptr"))
+    if (option->getNumOccurrences() == 0)
+      option->addOccurrence(0, option->ArgStr, "true");
+}
+
+static std::unique_ptr<llvm::TargetMachine>
+createNvptxMachine(const TargetInfo &target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, initializeNvptx);
+  const llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string unused;
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(triple, target.name, kPtxVersion, options,
+                                std::nullopt));
+}
+
+static llvm::Error optimize(llvm::Module &module, llvm::TargetMachine &machine,
+                            StringRef pipeline) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(graphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, graphs, modules);
+  llvm::ModulePassManager passes;
+  if (llvm::Error error = builder.parsePassPipeline(passes, pipeline))
+    return error;
+  passes.run(module, modules);
+  return llvm::Error::success();
+}
+
+/// PTX has no way to quote a name.
+static bool isPtxIdentifier(StringRef name) {
+  return !name.empty() && name != "_" && !llvm::isDigit(name.front()) &&
+         llvm::all_of(name,
+                      [](char c) { return llvm::isAlnum(c) || c == '_'; });
+}
+
+FailureOr<std::string>
+lowp::translateKernels(ModuleOp module, KernelFormat format, StringRef passes) {
+  auto name = module->getAttrOfType<StringAttr>(host::kTargetAttrName);
+  const TargetInfo *target = name ? lookupTarget(name) : nullptr;
+  ModuleOp kernels = host::getKernelsModule(module);
+  if (!target || !kernels)
+    return emitError(module.getLoc(),
+                     "a lowered module needs a GPU target in '")
+           << host::kTargetAttrName << "' and a nested module @"
+           << host::kKernelsModuleName;
+  for (LLVM::LLVMFuncOp kernel : host::getKernels(module))
+    if (!isPtxIdentifier(kernel.getName()))
+      return emitError(kernel.getLoc(), "kernel name '")
+             << kernel.getName()
+             << "' is not a PTX identifier; use letters, digits and '_'";
+
+  const std::unique_ptr<llvm::TargetMachine> machine =
+      createNvptxMachine(*target);
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> code =
+      translateForMachine(kernels, *machine, context);
+  if (!code)
+    return failure();
+  if (llvm::Error error = optimize(*code, *machine, passes))
+    return emitError(module.getLoc(), "bad list of LLVM passes: ")
+           << llvm::toString(std::move(error));
+
+  if (format == KernelFormat::Ptx)
+    return generateCode(*code, *machine, llvm::CodeGenFileType::AssemblyFile);
+  std::string text;
+  llvm::raw_string_ostream(text) << *code;
+  return text;
+}
