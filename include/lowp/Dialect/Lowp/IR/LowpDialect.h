@@ -1,0 +1,62 @@
+//===- LowpDialect.h - The lowp dialect, its type and its ops ---*- C++ -*-===//
+
+#ifndef LOWP_DIALECT_LOWP_IR_LOWPDIALECT_H
+#define LOWP_DIALECT_LOWP_IR_LOWPDIALECT_H
+
+#include "lowp/Dialect/Lowp/IR/Equation.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace lowp {
+
+/// The highest rank of a qtensor, and of an einsum's operands and result.
+inline constexpr int64_t kMaxRank = 8;
+
+enum class PartRole : uint8_t { Codes, Scale, Zero, Offset };
+
+/// "codes", "scale", "zero" or "offset".
+llvm::StringRef stringifyPartRole(PartRole role);
+
+/// One of the plain tensors that a qtensor consists of.
+struct Part {
+  PartRole role;
+  mlir::RankedTensorType type;
+};
+
+/// Whether `type` is i4, ui4, i8 or ui8.
+bool isCodeType(mlir::Type type);
+
+/// Whether `type` is f16, bf16 or f32.
+bool isScaleType(mlir::Type type);
+
+/// The least and greatest value of a code type. Signless types are signed.
+struct CodeRange {
+  int64_t min;
+  int64_t max;
+};
+CodeRange getCodeRange(mlir::Type codeType);
+
+/// The sizes of a ranked tensor type or a qtensor type.
+llvm::ArrayRef<int64_t> getTensorShape(mlir::Type type);
+
+} // namespace lowp
+
+#include "lowp/Dialect/Lowp/IR/LowpDialect.h.inc"
+#include "lowp/Dialect/Lowp/IR/LowpEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "lowp/Dialect/Lowp/IR/LowpAttrs.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "lowp/Dialect/Lowp/IR/LowpTypes.h.inc"
+
+#define GET_OP_CLASSES
+#include "lowp/Dialect/Lowp/IR/LowpOps.h.inc"
+
+#endif // LOWP_DIALECT_LOWP_IR_LOWPDIALECT_H

@@ -1,0 +1,46 @@
+//===- LowpDialect.td - The lowp dialect -------------------*- tablegen -*-===//
+
+#ifndef LOWP_DIALECT_LOWP_IR_LOWPDIALECT_TD
+#define LOWP_DIALECT_LOWP_IR_LOWPDIALECT_TD
+
+include "mlir/IR/OpBase.td"
+
+def Lowp_Dialect : Dialect {
+  let name = "lowp";
+  let cppNamespace = "::lowp";
+  let summary = "Block-quantized tensors and their contractions";
+  let description = [{
+    One type, `!lowp.qtensor`, describes every quantized format, and one op,
+    `lowp.einsum`, every contraction. Quantize and dequantize are bit-exact on
+    every target. An einsum is real arithmetic, rounded once.
+
+    A label such as `quantize_c2` in a diagnostic names constraint C2 of that op
+    or type on this page.
+
+    | Attribute | Where | Meaning |
+    |---|---|---|
+    | `lowp.weight` | a function's tensor or qtensor argument | The argument is the same on every call, so it may be repacked once. |
+    | `lowp.schedule` | `lowp.einsum` | Overrides the scheduler's choice. It never changes the meaning. |
+  }];
+
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kWeightAttrName = "lowp.weight";
+    static constexpr ::llvm::StringLiteral kScheduleAttrName = "lowp.schedule";
+
+  private:
+    void registerTypes();
+    void registerBytecode();
+
+  public:
+  }];
+}
+
+#endif // LOWP_DIALECT_LOWP_IR_LOWPDIALECT_TD

@@ -1,0 +1,139 @@
+//===- Bytecode.cpp - Versioned bytecode ----------------------------------===//
+//
+// Files that an older lowp wrote must always read. So a number below never
+// changes its meaning, and any change to what is written raises the version.
+//
+//   qtensor  kind, shape, code type, block, scale type, count, then for each
+//            further part its tag and its element type
+//   rule     kind, the enumerator
+//
+//===----------------------------------------------------------------------===//
+
+#include "lowp/Dialect/Lowp/IR/LowpDialect.h"
+
+#include "mlir/Bytecode/BytecodeImplementation.h"
+
+using namespace mlir;
+using namespace lowp;
+
+namespace {
+constexpr uint64_t kBytecodeVersion = 1;
+constexpr uint64_t kQTensorKind = 0;
+constexpr uint64_t kRuleKind = 0;
+constexpr uint64_t kZeroTag = 0;
+constexpr uint64_t kOffsetTag = 1;
+
+struct LowpVersion : DialectVersion {
+  explicit LowpVersion(uint64_t number) : number(number) {}
+  uint64_t number;
+};
+} // namespace
+
+/// Upstream's list reader would reserve whatever length a damaged file claims.
+static LogicalResult readAxes(DialectBytecodeReader &reader,
+                              SmallVectorImpl<int64_t> &axes) {
+  uint64_t rank = 0;
+  if (failed(reader.readVarInt(rank)))
+    return failure();
+  if (rank > kMaxRank)
+    return reader.emitError() << "damaged bytecode: a qtensor of rank " << rank;
+  axes.resize(rank);
+  for (int64_t &axis : axes)
+    if (failed(reader.readSignedVarInt(axis)))
+      return failure();
+  return success();
+}
+
+static Type readQTensor(DialectBytecodeReader &reader) {
+  SmallVector<int64_t> shape, block;
+  Type code, scale, zero, offset;
+  uint64_t count = 0;
+  if (failed(readAxes(reader, shape)) || failed(reader.readType(code)) ||
+      failed(readAxes(reader, block)) || failed(reader.readType(scale)) ||
+      failed(reader.readVarInt(count)))
+    return {};
+  for (uint64_t i = 0; i < count; ++i) {
+    uint64_t tag = 0;
+    if (failed(reader.readVarInt(tag)))
+      return {};
+    if (tag != kZeroTag && tag != kOffsetTag) {
+      reader.emitError() << "damaged bytecode: unknown qtensor part " << tag;
+      return {};
+    }
+    if (failed(reader.readType(tag == kZeroTag ? zero : offset)))
+      return {};
+  }
+  return QTensorType::getChecked([&] { return reader.emitError(); },
+                                 reader.getContext(), ArrayRef(shape), code,
+                                 ArrayRef(block), scale, zero, offset);
+}
+
+namespace {
+struct LowpBytecode : BytecodeDialectInterface {
+  explicit LowpBytecode(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
+
+  void writeVersion(DialectBytecodeWriter &writer) const final {
+    writer.writeVarInt(kBytecodeVersion);
+  }
+
+  std::unique_ptr<DialectVersion>
+  readVersion(DialectBytecodeReader &reader) const final {
+    uint64_t number = 0;
+    if (failed(reader.readVarInt(number)))
+      return nullptr;
+    if (number <= kBytecodeVersion)
+      return std::make_unique<LowpVersion>(number);
+    reader.emitError() << "this bytecode has version " << number
+                       << " of the lowp dialect, but this lowp reads up to "
+                       << "version " << kBytecodeVersion
+                       << "; use a newer lowp";
+    return nullptr;
+  }
+
+  LogicalResult writeType(Type type,
+                          DialectBytecodeWriter &writer) const final {
+    auto qtensor = cast<QTensorType>(type);
+    writer.writeVarInt(kQTensorKind);
+    writer.writeSignedVarInts(qtensor.getShape());
+    writer.writeType(qtensor.getCodeType());
+    writer.writeSignedVarInts(qtensor.getBlock());
+    writer.writeType(qtensor.getScaleType());
+    SmallVector<Part, 3> parts = qtensor.getParts();
+    writer.writeList(ArrayRef(parts).drop_front(2), [&](const Part &part) {
+      writer.writeVarInt(part.role == PartRole::Zero ? kZeroTag : kOffsetTag);
+      writer.writeType(part.type.getElementType());
+    });
+    return success();
+  }
+
+  Type readType(DialectBytecodeReader &reader) const final {
+    uint64_t kind = 0;
+    if (failed(reader.readVarInt(kind)))
+      return {};
+    if (kind == kQTensorKind)
+      return readQTensor(reader);
+    reader.emitError() << "damaged bytecode: unknown lowp type " << kind;
+    return {};
+  }
+
+  LogicalResult writeAttribute(Attribute attr,
+                               DialectBytecodeWriter &writer) const final {
+    writer.writeVarInt(kRuleKind);
+    writer.writeVarInt(static_cast<uint64_t>(cast<RuleAttr>(attr).getValue()));
+    return success();
+  }
+
+  Attribute readAttribute(DialectBytecodeReader &reader) const final {
+    uint64_t kind = 0, value = 0;
+    if (failed(reader.readVarInt(kind)) || failed(reader.readVarInt(value)))
+      return {};
+    if (kind == kRuleKind && value <= getMaxEnumValForRule())
+      return RuleAttr::get(getContext(), static_cast<Rule>(value));
+    reader.emitError() << "damaged bytecode: unknown lowp attribute " << kind
+                       << " with value " << value;
+    return {};
+  }
+};
+} // namespace
+
+void LowpDialect::registerBytecode() { addInterfaces<LowpBytecode>(); }
