@@ -1,1 +1,2 @@
 add_subdirectory(LowpToTile)
+add_subdirectory(TileToNVVM)

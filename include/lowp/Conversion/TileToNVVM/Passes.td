@@ -1,0 +1,20 @@
+//===- Passes.td - From tiles to threads -------------------*- tablegen -*-===//
+
+#ifndef LOWP_CONVERSION_TILETONVVM_PASSES
+#define LOWP_CONVERSION_TILETONVVM_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+def TileToNVVMPass : Pass<"lowp-tile-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Rewrites each kernel as the code of one thread";
+  let description = [{
+    Every tile becomes the registers that one thread holds of it, and every
+    kernel an `llvm.func`. Scalar `arith`, `math` and `scf` ops are left for the
+    upstream conversions. Expects `--lowp-pipeline-fetches`,
+    `--lowp-expand-exchanges` and `--lowp-allocate-shared` to have run.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
+}
+
+#endif // LOWP_CONVERSION_TILETONVVM_PASSES

@@ -1,0 +1,61 @@
+//===- TileDialect.h - The tile dialect (internal) --------------*- C++ -*-===//
+
+#ifndef LOWP_DIALECT_TILE_IR_TILEDIALECT_H
+#define LOWP_DIALECT_TILE_IR_TILEDIALECT_H
+
+#include "lowp/Dialect/Tile/IR/Layout.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace lowp::tile {
+
+/// On a kernel: the size of its blocks, and their dynamic shared memory.
+constexpr llvm::StringLiteral kThreadsAttr = "lowp_tile.threads";
+constexpr llvm::StringLiteral kSharedBytesAttr = "lowp_tile.shared_bytes";
+/// On a kernel: how many blocks its registers must leave room for on one SM.
+constexpr llvm::StringLiteral kResidentAttr = "lowp_tile.resident_blocks";
+/// On an `scf.for`: how many trips' fetches shared memory holds at once.
+constexpr llvm::StringLiteral kStagesAttr = "lowp_tile.stages";
+constexpr int64_t kMaxStages = 16;
+/// Buffers start on a row of banks, so that their swizzles hold.
+constexpr int64_t kSharedAlignment = 128;
+
+/// `!llvm.ptr<1>`.
+mlir::Type pointerType(mlir::MLIRContext *context);
+
+mlir::RankedTensorType tileType(const Layout &layout, mlir::Type element);
+bool isTile(mlir::Type type);
+const Layout &layoutOf(mlir::Type tile);
+inline const Layout &layoutOf(mlir::Value tile) {
+  return layoutOf(tile.getType());
+}
+/// `element` if `like` is a scalar, and otherwise a tile of it, laid out alike.
+mlir::Type withElement(mlir::Type like, mlir::Type element);
+/// The width of a scalar, or of a tile's elements.
+inline int64_t elementBits(mlir::Type type) {
+  return mlir::getElementTypeOrSelf(type).getIntOrFloatBitWidth();
+}
+
+/// The register bits of `layout` that form the widest aligned run in `memory`,
+/// from the least significant offset bit up.
+llvm::SmallVector<unsigned> contiguousRegisterBits(const Layout &layout,
+                                                   const MemoryLayout &memory,
+                                                   int64_t bitsPerElement);
+
+} // namespace lowp::tile
+
+#include "lowp/Dialect/Tile/IR/TileDialect.h.inc"
+#include "lowp/Dialect/Tile/IR/TileEnums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "lowp/Dialect/Tile/IR/TileAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "lowp/Dialect/Tile/IR/TileTypes.h.inc"
+#define GET_OP_CLASSES
+#include "lowp/Dialect/Tile/IR/TileOps.h.inc"
+
+#endif // LOWP_DIALECT_TILE_IR_TILEDIALECT_H

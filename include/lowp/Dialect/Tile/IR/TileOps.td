@@ -1,0 +1,267 @@
+//===- TileOps.td - Ops of the tile dialect ----------------*- tablegen -*-===//
+
+#ifndef LOWP_TILE_OPS
+#define LOWP_TILE_OPS
+
+include "lowp/Dialect/Tile/IR/TileBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Tile_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tile_Dialect, mnemonic, traits>;
+
+def MaskFollowsOffsets : OptionalTypesMatchWith<
+    "the mask has the layout of the offsets", "offsets", "mask",
+    "::lowp::tile::withElement($_self, ::mlir::IntegerType::get($_self.getContext(), 1))">;
+
+//===----------------------------------------------------------------------===//
+// Positions
+//===----------------------------------------------------------------------===//
+
+def Tile_BlockIdOp : Tile_Op<"block_id", [Pure]> {
+  let summary = "The index of this block in its one-dimensional grid";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
+  let summary = "Each element's coordinate along an axis";
+  let arguments = (ins I32Attr:$axis);
+  let results = (outs Tile_Offsets:$result);
+  let assemblyFormat = "$axis attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_AdvanceOp : Tile_Op<"advance", [Pure]> {
+  let summary = "Moves a pointer by a number of bytes";
+  let arguments = (ins Tile_Pointer:$base, I64:$bytes);
+  let results = (outs Tile_Pointer:$result);
+  let assemblyFormat = "$base `by` $bytes attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Global memory
+//===----------------------------------------------------------------------===//
+
+def Tile_LoadOp : Tile_Op<"load", [MaskFollowsOffsets, MemoryEffects<[MemRead]>]> {
+  let summary = "Gathers a tile from global memory into registers";
+  let description = [{
+    Offsets are signed and count elements; 4-bit elements pack low bits first.
+    An element whose mask is false is not read and gives zero.
+
+    `vector = n` promises that each run of n registers is contiguous in memory,
+    aligned to its size and masked as one. Only its first offset and mask count.
+
+    Without `coherent`, no block of this launch may write the memory. With it,
+    the load sees what other blocks stored before they `arrive`d.
+  }];
+  let arguments = (ins Tile_Pointer:$base, Tile_Offsets:$offsets,
+                       Optional<Tile_Mask>:$mask,
+                       DefaultValuedAttr<I32Attr, "1">:$vector,
+                       UnitAttr:$coherent);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $base `[` $offsets `]` (`if` $mask^)? attr-dict `:` type($offsets) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_StoreOp : Tile_Op<"store", [MaskFollowsOffsets, MemoryEffects<[MemWrite]>]> {
+  let summary = "Scatters a tile from registers to global memory";
+  let description = [{
+    Addresses as `load` does. A vector must fill whole bytes. Of the threads
+    that hold copies of an element, one stores it.
+  }];
+  let arguments = (ins Tile_Tile:$value, Tile_Pointer:$base, Tile_Offsets:$offsets,
+                       Optional<Tile_Mask>:$mask,
+                       DefaultValuedAttr<I32Attr, "1">:$vector);
+  let assemblyFormat = [{
+    $value `,` $base `[` $offsets `]` (`if` $mask^)? attr-dict `:` type($value) `,` type($offsets)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_ArriveOp : Tile_Op<"arrive", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Counts this block in, and returns how many came before it";
+  let description = [{
+    Adds one to the i32 at `counter` and never waits. Afterwards the block's
+    coherent loads see all that the earlier blocks stored before they arrived.
+    `scratch` carries the count to every thread.
+  }];
+  let arguments = (ins Tile_Pointer:$counter, Tile_Shared:$scratch);
+  let results = (outs I32:$earlier);
+  let assemblyFormat = "$counter `,` $scratch attr-dict `:` qualified(type($scratch))";
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Shared memory
+//===----------------------------------------------------------------------===//
+
+def Tile_FetchOp : Tile_Op<"fetch", [MaskFollowsOffsets, MemoryEffects<[MemRead]>]> {
+  let summary = "Brings a tile from global into shared memory";
+  let description = [{
+    Addresses as `load` does, in vectors of 16 bytes. The result is a value:
+    `--lowp-pipeline-fetches` finds it a buffer, starts the copy early and adds
+    the waits and barriers.
+  }];
+  let arguments = (ins Tile_Pointer:$base, Tile_Offsets:$offsets,
+                       Optional<Tile_Mask>:$mask);
+  let results = (outs Tile_Shared:$result);
+  let assemblyFormat = [{
+    $base `[` $offsets `]` (`if` $mask^)? attr-dict `:` type($offsets) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_AllocOp : Tile_Op<"alloc"> {
+  let summary = "Reserves shared memory until its last use";
+  let description = [{
+    `--lowp-allocate-shared` fills in `offset`, in bytes, and puts a barrier
+    here if the memory may have served another buffer, or an earlier trip.
+  }];
+  let arguments = (ins OptionalAttr<I32Attr>:$offset);
+  let results = (outs Res<Tile_Shared, "", [MemAlloc]>:$result);
+  let assemblyFormat = "(`at` $offset^)? attr-dict `:` qualified(type($result))";
+}
+
+def Tile_ViewOp : Tile_Op<"view", [Pure]> {
+  let summary = "Sees part of a shared buffer as another tile";
+  let arguments = (ins Tile_Shared:$source, I32:$bytes);
+  let results = (outs Tile_Shared:$result);
+  let assemblyFormat = [{
+    $source `[` $bytes `]` attr-dict `:` qualified(type($source)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_CopyAsyncOp : Tile_Op<"copy_async", [MaskFollowsOffsets,
+                                              MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Starts the copy of a `fetch` into a given buffer";
+  let arguments = (ins Tile_Pointer:$base, Tile_Offsets:$offsets,
+                       Optional<Tile_Mask>:$mask, Tile_Shared:$target);
+  let assemblyFormat = [{
+    $base `[` $offsets `]` (`if` $mask^)? `to` $target attr-dict `:` type($offsets) `,` qualified(type($target))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_CommitOp : Tile_Op<"commit"> {
+  let summary = "Closes a group of asynchronous copies";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_WaitOp : Tile_Op<"wait"> {
+  let summary = "Waits until at most `pending` of this thread's groups are left";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
+  let assemblyFormat = "$pending attr-dict";
+}
+
+def Tile_BarrierOp : Tile_Op<"barrier"> {
+  let summary = "Waits for all threads of the block";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ReadOp : Tile_Op<"read", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads part of a shared tile into registers";
+  let description = [{
+    The two layouts decide the instruction: `ldmatrix` where its pattern fits,
+    and otherwise the widest vector that both allow.
+  }];
+  let arguments = (ins Tile_Shared:$source, DenseI64ArrayAttr:$origin);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source $origin attr-dict `:` qualified(type($source)) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_WriteOp : Tile_Op<"write", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Writes a tile from registers to shared memory";
+  let arguments = (ins Tile_Tile:$value, Tile_Shared:$target);
+  let assemblyFormat = "$value `,` $target attr-dict `:` type($value) `,` qualified(type($target))";
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles in registers
+//===----------------------------------------------------------------------===//
+
+def Tile_SliceOp : Tile_Op<"slice", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Part of a tile, with every element staying in its thread";
+  let arguments = (ins Tile_Tile:$source, DenseI64ArrayAttr:$origin);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source $origin attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_ConcatOp : Tile_Op<"concat", [Pure, SameTypeOperands,
+                                       SameOperandsAndResultElementType]> {
+  let summary = "Joins tiles along an axis, with every element staying in its thread";
+  let arguments = (ins Variadic<Tile_Tile>:$sources, I32Attr:$axis);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$sources `along` $axis attr-dict `:` type($sources) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_BroadcastOp : Tile_Op<"broadcast", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Stretches axes of size 1, with no exchange between threads";
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_ConvertOp : Tile_Op<"convert", [Pure, SameOperandsAndResultElementType,
+                                         SameOperandsAndResultShape]> {
+  let summary = "The same tile in another layout";
+  let description = [{
+    Free when lanes and warps keep their elements. Otherwise
+    `--lowp-expand-exchanges` routes it through swizzled shared memory.
+  }];
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_ReduceOp : Tile_Op<"reduce", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Reduces an axis to size 1, in a fixed order";
+  let description = [{
+    Integers compare as signed, and `max` and `min` of floats keep a NaN.
+  }];
+  let arguments = (ins Tile_Combiner:$combiner, Tile_Tile:$source, I32Attr:$axis);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $combiner $source `along` $axis attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_DecodeOp : Tile_Op<"decode", [Pure]> {
+  let summary = "Turns unsigned codes into 16-bit floats: `code - zero`, exactly";
+  let description = [{
+    Each zero point is a byte that holds a value in the codes' range. Decoding
+    is cheapest when registers 2i and 2i + 1 were read from the same place in
+    the two halves of a 32-bit word.
+  }];
+  let arguments = (ins TileOf<Or<[I<4>.predicate, I8.predicate]>, "tile of i4 or i8">:$codes,
+                       TileOf<I8.predicate, "tile of i8">:$zeros);
+  let results = (outs TileOf<Or<[F16.predicate, BF16.predicate]>, "tile of f16 or bf16">:$result);
+  let assemblyFormat = "$codes `,` $zeros attr-dict `:` type($codes) `,` type($zeros) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_MmaOp : Tile_Op<"mma", [Pure, AllTypesMatch<["acc", "result"]>]> {
+  let summary = "`acc[..., m, n]` plus the sum over k of `a[..., m, k] * b[..., n, k]`";
+  let description = [{
+    `instruction` names a row of the MMA table. The layouts must be that row's
+    fragments, up to a renumbering of m, n and k on which the operands agree.
+  }];
+  let arguments = (ins StrAttr:$instruction, Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $instruction $a `,` $b `,` $acc attr-dict `:` type($a) `,` type($b) `,` type($acc)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // LOWP_TILE_OPS

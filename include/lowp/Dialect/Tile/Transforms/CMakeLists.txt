@@ -1,0 +1,1 @@
+lowp_tablegen(LowpTilePassesIncGen Passes.td Passes.h.inc "-gen-pass-decls -name Tile")

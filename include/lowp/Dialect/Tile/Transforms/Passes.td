@@ -1,0 +1,39 @@
+//===- Passes.td - Passes over tile IR ---------------------*- tablegen -*-===//
+
+#ifndef LOWP_TILE_PASSES
+#define LOWP_TILE_PASSES
+
+include "mlir/Pass/PassBase.td"
+
+def PipelineFetchesPass : Pass<"lowp-pipeline-fetches", "::mlir::func::FuncOp"> {
+  let summary = "Turns fetches into asynchronous copies that run ahead";
+  let description = [{
+    In an `scf.for` with `lowp_tile.stages = S`, the fetches of S - 1 later trips
+    are in flight while one trip computes. They share a ring of S slots, and the
+    loop has one wait and one barrier a trip. Their addresses may depend on the
+    induction variable, but not on what the loop carries or writes.
+
+    Any other fetch becomes a copy that is waited for at once.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def ExpandExchangesPass : Pass<"lowp-expand-exchanges", "::mlir::func::FuncOp"> {
+  let summary = "Routes data that changes threads through shared memory";
+  let description = [{
+    Afterwards a `convert` only renames registers and a `reduce` stays inside a
+    warp. Each buffer gets a swizzle that suits both its writer and its reader.
+  }];
+}
+
+def AllocateSharedPass : Pass<"lowp-allocate-shared", "::mlir::func::FuncOp"> {
+  let summary = "Gives each shared buffer an offset, reusing dead ones";
+  let description = [{
+    Sets `lowp_tile.shared_bytes` on the kernel, and fails if that is more than
+    a block has on the `lowp.target` of an enclosing module. Where memory is
+    reused, a barrier keeps the new buffer's writes behind the old one's reads.
+  }];
+}
+
+#endif // LOWP_TILE_PASSES

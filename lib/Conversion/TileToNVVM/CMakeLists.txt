@@ -1,0 +1,9 @@
+lowp_library(LowpTileToNVVM
+  Decode.cpp
+  GlobalMemory.cpp
+  Registers.cpp
+  SharedMemory.cpp
+  Thread.cpp
+  TileToNVVM.cpp
+  GENERATED LowpTileToNVVMIncGen
+  LINK LowpTileDialect)

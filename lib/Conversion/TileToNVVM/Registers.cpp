@@ -1,0 +1,186 @@
+//===- Registers.cpp - Ops on tiles in registers --------------------------===//
+
+#include "Thread.h"
+
+#include "lowp/Dialect/Tile/IR/MmaTable.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace lowp::tile {
+
+/// Defines `tile` by what it holds at each of thread 0's coordinates.
+static void defineByCoord(Thread &thread, Value tile,
+                          function_ref<Element(Coord)> elementAt) {
+  const Layout &layout = layoutOf(tile);
+  Elements result;
+  for (int64_t reg = 0, end = layout.numRegisters(); reg < end; ++reg)
+    result.push_back(elementAt(layout.coordOf(reg)));
+  thread.define(tile, std::move(result));
+}
+
+static Element heldAt(Thread &thread, Value tile, const Coord &coord) {
+  // The verifiers made sure that both layouts have the same threads.
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
+  return thread.elementsOf(tile)[*layoutOf(tile).registerOf(coord)];
+}
+
+void lower(Thread &thread, BlockIdOp op) {
+  Builder &b = thread.b;
+  op.replaceAllUsesWith(NVVM::BlockIdXOp::create(b, b.getI32Type()).getRes());
+}
+
+void lower(Thread &thread, IotaOp op) {
+  unsigned axis = op.getAxis();
+  SmallVector<int64_t> terms =
+      llvm::map_to_vector(layoutOf(op.getResult()).threads(),
+                          [&](const Coord &basis) { return basis[axis]; });
+  Expr start =
+      xorOfBits(thread.id(), terms).unsignedTo(op.getType().getElementType());
+  std::map<int64_t, Value> values;
+  defineByCoord(thread, op, [&](Coord coord) {
+    Value &value = values[coord[axis]];
+    if (!value)
+      value = start + coord[axis];
+    return Element{value};
+  });
+}
+
+void lower(Thread &thread, SliceOp op) {
+  defineByCoord(thread, op, [&](const Coord &coord) {
+    return heldAt(thread, op.getSource(), coord + op.getOrigin());
+  });
+}
+
+void lower(Thread &thread, ConcatOp op) {
+  unsigned axis = op.getAxis();
+  int64_t size = layoutOf(op.getSources().front()).shape()[axis];
+  defineByCoord(thread, op, [&](Coord coord) {
+    Value source = op.getSources()[coord[axis] / size];
+    coord[axis] %= size;
+    return heldAt(thread, source, coord);
+  });
+}
+
+void lower(Thread &thread, BroadcastOp op) {
+  defineByCoord(thread, op, [&](Coord coord) {
+    for (auto [index, size] :
+         llvm::zip_equal(coord, op.getSource().getType().getShape()))
+      index %= size;
+    return heldAt(thread, op.getSource(), coord);
+  });
+}
+
+void lower(Thread &thread, ConvertOp op) {
+  defineByCoord(thread, op, [&](const Coord &coord) {
+    return heldAt(thread, op.getSource(), coord);
+  });
+}
+
+static Expr combineTwo(Combiner combiner, Expr lhs, Expr rhs) {
+  switch (combiner) {
+  case Combiner::Add:
+    return lhs + rhs;
+  case Combiner::Max:
+    return max(lhs, rhs);
+  case Combiner::Min:
+    return min(lhs, rhs);
+  }
+  llvm_unreachable("all combiners are handled");
+}
+
+void lower(Thread &thread, ReduceOp op) {
+  Builder &b = thread.b;
+  const Layout &source = layoutOf(op.getSource());
+  unsigned axis = op.getAxis();
+  std::map<Coord, Expr> totals;
+  for (int64_t reg = 0, end = source.numRegisters(); reg < end; ++reg) {
+    Coord kept = source.coordOf(reg);
+    kept[axis] = 0;
+    Expr &total = totals[kept], next = thread.scalar(op.getSource(), reg);
+    total = total ? combineTwo(op.getCombiner(), total, next) : next;
+  }
+  // A butterfly leaves the same bits in every lane, as the combiners commute.
+  defineByCoord(thread, op, [&](const Coord &coord) {
+    Expr total = totals[coord];
+    for (auto [bit, basis] : llvm::enumerate(source.lanes)) {
+      if (basis[axis] == 0)
+        continue;
+      Value other = NVVM::ShflOp::create(
+          b, total.type(), b.i32(-1), total, b.i32(int64_t{1} << bit),
+          b.i32(kWarpSize - 1), NVVM::ShflKind::bfly, UnitAttr());
+      total = combineTwo(op.getCombiner(), total, b(other));
+    }
+    return Element{total};
+  });
+}
+
+void lower(Thread &thread, MmaOp op) {
+  Builder &b = thread.b;
+  const MmaInstruction &instruction = *lookupMma(op.getInstruction());
+  Type accType = op.getType().getElementType();
+  Elements acc = thread.elementsOf(op.getAcc());
+  SmallVector<Value> operands;
+  auto appendWords = [&](Value tile, ArrayRef<int64_t> registers) {
+    Type type = getElementTypeOrSelf(tile);
+    const Elements &all = thread.elementsOf(tile);
+    // NVVM's intrinsics take f16 as pairs, and other types as raw words.
+    Type wordType =
+        type.isF16() ? VectorType::get(2, type) : Type(b.getI32Type());
+    for (Expr word : thread.pack(
+             llvm::map_to_vector(registers, [&](int64_t r) { return all[r]; }),
+             type))
+      operands.push_back(thread.bitcast(word, wordType));
+  };
+
+  for (const MmaIssue &issue :
+       coverWithMma(instruction, layoutOf(op.getA()), layoutOf(op.getB()),
+                    layoutOf(op.getAcc()))
+           .value_or(std::vector<MmaIssue>())) {
+    operands.clear();
+    appendWords(op.getA(), issue.a);
+    appendWords(op.getB(), issue.b);
+    for (int64_t reg : issue.c)
+      operands.push_back(thread.scalar(acc[reg], accType));
+    Type resultType = LLVM::LLVMStructType::getLiteral(
+        b.getContext(), SmallVector<Type>(issue.c.size(), accType));
+    auto call = LLVM::CallIntrinsicOp::create(
+        b, resultType, b.getStringAttr(instruction.intrinsic), operands);
+    for (auto [reg, sum] :
+         llvm::zip_equal(issue.c, thread.fieldsOf(call->getResult(0))))
+      acc[reg] = {sum};
+  }
+  thread.define(op.getResult(), std::move(acc));
+}
+
+void lowerElementwise(Thread &thread, Operation *op) {
+  // Broadcast operands repeat, and each combination needs computing only once.
+  std::map<Elements, SmallVector<Value, 1>> computed;
+  SmallVector<Elements> results(op->getNumResults());
+  int64_t count = layoutOf(op->getResult(0)).numRegisters();
+  for (int64_t reg = 0; reg < count; ++reg) {
+    Elements inputs;
+    for (Value operand : op->getOperands())
+      inputs.push_back(isa<TensorType>(operand.getType())
+                           ? thread.elementsOf(operand)[reg]
+                           : Element{operand});
+    SmallVector<Value, 1> &outputs = computed[inputs];
+    if (outputs.empty()) {
+      Operation *copy = op->clone();
+      for (auto [operand, input] :
+           llvm::zip_equal(copy->getOpOperands(), inputs))
+        operand.set(thread.scalar(input, getElementTypeOrSelf(operand.get())));
+      for (OpResult result : copy->getResults())
+        result.setType(getElementTypeOrSelf(result));
+      llvm::append_range(outputs, thread.b.insert(copy)->getResults());
+    }
+    for (auto [elements, output] : llvm::zip_equal(results, outputs))
+      elements.push_back({output});
+  }
+  for (auto [result, elements] : llvm::zip_equal(op->getResults(), results))
+    thread.define(result, std::move(elements));
+}
+
+} // namespace lowp::tile

@@ -1,0 +1,239 @@
+//===- SharedMemory.cpp - Addresses, copies, reads and writes -------------===//
+
+#include "Thread.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace lowp::tile {
+
+namespace {
+
+/// Splits each offset into a part that depends on the thread, of which there
+/// are few, and a constant, which an instruction takes as an immediate.
+class Addresser {
+public:
+  /// `threads` has the coordinate that each bit of a thread's id adds.
+  Addresser(Thread &thread, TypedValue<SharedType> buffer,
+            ArrayRef<Coord> threads)
+      : thread(thread), buffer(buffer) {
+    SmallVector<int64_t> xors, sums;
+    for (const Coord &basis : threads) {
+      Offset offset = bytesTo(basis);
+      xors.push_back(offset.swizzled);
+      sums.push_back(offset.strided);
+      threadBits |= offset.swizzled;
+    }
+    swizzled = xorOfBits(thread.id(), xors);
+    strided = thread.sumOfBits(sums);
+  }
+
+  /// Of the element that the thread holds where thread 0 holds `coord`.
+  Expr addressOf(const Coord &coord) {
+    Offset offset = bytesTo(coord);
+    int64_t flipped = offset.swizzled & threadBits;
+    Expr &base = bases[flipped];
+    if (!base)
+      base = thread.byteOffset(thread.buffers.lookup(buffer),
+                               (swizzled ^ flipped) + strided);
+    return thread.byteOffset(base, thread.b.i32(offset.total() - flipped));
+  }
+
+private:
+  Offset bytesTo(const Coord &coord) const {
+    Offset offset = buffer.getType().getLayout().offsetOf(coord);
+    int64_t width = elementBits(buffer.getType().getElementType());
+    return {offset.swizzled * width / 8, offset.strided * width / 8};
+  }
+
+  Thread &thread;
+  TypedValue<SharedType> buffer;
+  int64_t threadBits = 0;
+  Expr swizzled, strided;
+  std::map<int64_t, Expr> bases;
+};
+
+} // namespace
+
+/// Calls `access` with each set of registers that differ only in `bits`, in the
+/// order in which those bits count.
+static void forEachRun(const Layout &layout, ArrayRef<unsigned> bits,
+                       function_ref<void(ArrayRef<int64_t>)> access) {
+  SmallVector<int64_t> run = {0};
+  for (unsigned bit : bits)
+    for (size_t i = 0, size = run.size(); i < size; ++i)
+      run.push_back(run[i] | int64_t{1} << bit);
+  for (int64_t first = 0; first < layout.numRegisters(); ++first)
+    if ((first & run.back()) == 0)
+      access(llvm::map_to_vector(run, [&](int64_t r) { return first | r; }));
+}
+
+static Type accessType(Builder &b, int64_t bits) {
+  if (bits <= kWordBits)
+    return b.getIntegerType(bits);
+  return VectorType::get(bits / kWordBits, b.getI32Type());
+}
+
+void lower(Thread &thread, AllocOp op) {
+  thread.buffers[op] = thread.byteOffset(
+      thread.sharedBase, thread.b.i32(op.getOffset().value_or(0)));
+}
+
+void lower(Thread &thread, ViewOp op) {
+  Value source = thread.buffers.lookup(op.getSource());
+  thread.buffers[op] = thread.byteOffset(source, thread.b(op.getBytes()));
+}
+
+void lower(Thread &thread, CopyAsyncOp op) {
+  constexpr int64_t kCopyBytes = kMaxVectorBits / 8;
+  Builder &b = thread.b;
+  const Layout &layout = layoutOf(op.getOffsets());
+  SharedType target = op.getTarget().getType();
+  int64_t width = elementBits(target.getElementType());
+  Addresser addresser(thread, op.getTarget(), layout.threads());
+  Expr owner = thread.isOwner(layout);
+  for (int64_t reg = 0; reg < layout.numRegisters();
+       reg += kMaxVectorBits / width) {
+    SmallVector<Value> operands = {
+        addresser.addressOf(layout.coordOf(reg)),
+        globalAddress(thread, op.getBase(), thread.scalar(op.getOffsets(), reg),
+                      width)};
+    std::string intrinsic = "llvm.nvvm.cp.async.cg.shared.global.16";
+    if (op.getMask()) {
+      // Copying no bytes fills the sixteen with zeros.
+      intrinsic += ".s";
+      operands.push_back(select(thread.scalar(op.getMask(), reg),
+                                b.i32(kCopyBytes), b.i32(0)));
+    }
+    b.when(owner, [&] {
+      LLVM::CallIntrinsicOp::create(b, b.getStringAttr(intrinsic), operands);
+    });
+  }
+}
+
+void lower(Thread &thread, CommitOp op) {
+  NVVM::CpAsyncCommitGroupOp::create(thread.b);
+}
+
+void lower(Thread &thread, WaitOp op) {
+  NVVM::CpAsyncWaitGroupOp::create(thread.b, op.getPending());
+}
+
+void lower(Thread &thread, BarrierOp op) { NVVM::Barrier0Op::create(thread.b); }
+
+/// `ldmatrix` gives each four lanes one 16-byte row, a word each. Returns the
+/// register bits within a word if the read is of that kind.
+static std::optional<SmallVector<unsigned>> matchMatrixRows(ReadOp op) {
+  const Layout &layout = layoutOf(op.getResult());
+  const MemoryLayout &memory = op.getSource().getType().getLayout();
+  int64_t width = elementBits(op.getType());
+  // Pretend that one thread held what those four lanes do.
+  Layout row = layout;
+  unsigned quad = row.registers.size();
+  for (unsigned lane : {0, 1})
+    row.registers.push_back(
+        std::exchange(row.lanes[lane], Coord(layout.rank(), 0)));
+  SmallVector<unsigned> bits = contiguousRegisterBits(row, memory, width);
+  Offset start = memory.offsetOf(op.getOrigin());
+  if (width > kWordBits || (width << bits.size()) != kMaxVectorBits ||
+      ArrayRef(bits).take_back(2) != ArrayRef({quad, quad + 1}) ||
+      (start.swizzled | start.strided) * width % kMaxVectorBits != 0)
+    return std::nullopt;
+  bits.pop_back_n(2);
+  return bits;
+}
+
+void lower(Thread &thread, ReadOp op) {
+  Builder &b = thread.b;
+  const Layout &layout = layoutOf(op.getResult());
+  SharedType source = op.getSource().getType();
+  Type type = source.getElementType();
+  int64_t width = elementBits(type);
+
+  Bases threads = layout.threads();
+  SmallVector<unsigned> bits =
+      contiguousRegisterBits(layout, source.getLayout(), width);
+  std::optional<SmallVector<unsigned>> wordBits = matchMatrixRows(op);
+  if (wordBits) {
+    // Eight lanes name the rows of a matrix, and two more bits name the matrix.
+    bits = *wordBits;
+    Bases rows(layout.lanes.begin() + 2, layout.lanes.end());
+    for (unsigned bit = 0; bit < layout.registers.size(); ++bit)
+      if (!llvm::is_contained(bits, bit) && rows.size() < kLaneBits) {
+        bits.push_back(bit);
+        rows.push_back(layout.registers[bit]);
+      }
+    rows.resize(kLaneBits, Coord(layout.rank(), 0));
+    llvm::copy(rows, threads.begin());
+  }
+
+  int64_t accessBits = width << bits.size();
+  auto loadWords = [&](Value address) -> Exprs {
+    int64_t count = accessBits / kWordBits;
+    if (wordBits) {
+      Type result = b.getI32Type();
+      if (count > 1)
+        result = LLVM::LLVMStructType::getLiteral(
+            b.getContext(), SmallVector<Type>(count, result));
+      return thread.fieldsOf(NVVM::LdMatrixOp::create(
+          b, result, address, count, NVVM::MMALayout::row,
+          NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
+          NVVM::LdStMatrixEltType::B16));
+    }
+    Value loaded = LLVM::LoadOp::create(b, accessType(b, accessBits), address,
+                                        accessBits / 8);
+    if (count <= 1)
+      return {b(loaded).unsignedTo(b.getI32Type())};
+    Exprs words;
+    for (int64_t i = 0; i < count; ++i)
+      words.push_back(b(LLVM::ExtractElementOp::create(b, loaded, b.i32(i))));
+    return words;
+  };
+
+  Addresser addresser(thread, op.getSource(), threads);
+  Elements result(layout.numRegisters());
+  forEachRun(layout, bits, [&](ArrayRef<int64_t> run) {
+    Coord first = layout.coordOf(run.front()) + op.getOrigin();
+    Elements elements;
+    thread.unpack(loadWords(addresser.addressOf(first)), std::ssize(run), type,
+                  elements);
+    for (auto [reg, element] : llvm::zip_equal(run, elements))
+      result[reg] = element;
+  });
+  thread.define(op.getResult(), std::move(result));
+}
+
+void lower(Thread &thread, WriteOp op) {
+  Builder &b = thread.b;
+  const Layout &layout = layoutOf(op.getValue());
+  SharedType target = op.getTarget().getType();
+  Type type = target.getElementType();
+  SmallVector<unsigned> bits =
+      contiguousRegisterBits(layout, target.getLayout(), elementBits(type));
+  int64_t accessBits = elementBits(type) << bits.size();
+  const Elements &elements = thread.elementsOf(op.getValue());
+
+  b.when(thread.isOwner(layout), [&] {
+    Addresser addresser(thread, op.getTarget(), layout.threads());
+    forEachRun(layout, bits, [&](ArrayRef<int64_t> run) {
+      Exprs words = thread.pack(
+          llvm::map_to_vector(run, [&](int64_t reg) { return elements[reg]; }),
+          type);
+      Value data;
+      if (words.size() == 1) {
+        data = words.front().to(accessType(b, accessBits));
+      } else {
+        data = LLVM::PoisonOp::create(b, accessType(b, accessBits));
+        for (int64_t i = 0; i < std::ssize(words); ++i)
+          data = LLVM::InsertElementOp::create(b, data, words[i], b.i32(i));
+      }
+      Value address = addresser.addressOf(layout.coordOf(run.front()));
+      LLVM::StoreOp::create(b, data, address, accessBits / 8);
+    });
+  });
+}
+
+} // namespace lowp::tile

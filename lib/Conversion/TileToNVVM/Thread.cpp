@@ -1,0 +1,147 @@
+//===- Thread.cpp - One thread's view of a kernel -------------------------===//
+
+#include "Thread.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+
+namespace lowp::tile {
+
+Expr Thread::scalar(Element element, Type type) {
+  if (!element.isPacked())
+    return b(element.value);
+  int64_t width = elementBits(type);
+  if (width == 16) {
+    // As a lane of a pair, a half costs nothing: instructions can select it.
+    Value pair = bitcast(element.value, VectorType::get(2, type));
+    return b(LLVM::ExtractElementOp::create(b, pair, b.i32(element.bit / 16)));
+  }
+  return (b(element.value) >> element.bit)
+      .to(b.getIntegerType(width))
+      .bitcast(type);
+}
+
+Expr Thread::scalar(Value tile, int64_t reg) {
+  return scalar(elementsOf(tile)[reg], getElementTypeOrSelf(tile));
+}
+
+static Expr packWord(Thread &thread, ArrayRef<Element> elements, Type type) {
+  Builder &b = thread.b;
+  int width = static_cast<int>(elementBits(type));
+  if (llvm::all_of(llvm::enumerate(elements), [&](auto entry) {
+        return entry.value() ==
+               Element{elements.front().value,
+                       static_cast<int>(entry.index()) * width};
+      }))
+    return b(elements.front().value);
+  if (width == 16 && elements.size() == 2) {
+    Value pair = LLVM::PoisonOp::create(b, VectorType::get(2, type));
+    for (int half : {0, 1})
+      pair = LLVM::InsertElementOp::create(
+          b, pair, thread.scalar(elements[half], type), b.i32(half));
+    return thread.bitcast(pair, b.getI32Type());
+  }
+  Expr word = b.i32(0);
+  int64_t bit = 0;
+  for (Element element : elements) {
+    Expr bits = thread.scalar(element, type).bitcast(b.getIntegerType(width));
+    word = word | (bits.unsignedTo(b.getI32Type()) << bit);
+    bit += width;
+  }
+  return word;
+}
+
+Exprs Thread::pack(ArrayRef<Element> elements, Type type) {
+  Exprs words;
+  if (elementBits(type) > kWordBits) {
+    for (Element element : elements) {
+      Expr bits = scalar(element, type).bitcast(b.getI64Type());
+      words.append({bits.i32(), (bits >> kWordBits).i32()});
+    }
+    return words;
+  }
+  size_t perWord = kWordBits / elementBits(type);
+  for (size_t i = 0; i < elements.size(); i += perWord)
+    words.push_back(
+        packWord(*this, elements.drop_front(i).take_front(perWord), type));
+  return words;
+}
+
+void Thread::unpack(ArrayRef<Expr> words, int64_t count, Type type,
+                    Elements &into) {
+  int64_t width = elementBits(type);
+  for (int64_t bit = 0; bit < count * width; bit += width) {
+    Expr word = words[bit / kWordBits];
+    if (width <= kWordBits) {
+      into.push_back({word, static_cast<int>(bit % kWordBits)});
+      continue;
+    }
+    Expr high = words[bit / kWordBits + 1].i64() << kWordBits;
+    into.push_back({(high | word.unsignedTo(b.getI64Type())).bitcast(type)});
+  }
+}
+
+Expr Thread::id() { return b(NVVM::ThreadIdXOp::create(b, b.getI32Type())); }
+
+Expr Thread::sumOfBits(ArrayRef<int64_t> terms) {
+  // A run of terms that double is one field of the id times the first term.
+  Expr result = b.i32(0);
+  auto count = static_cast<int64_t>(terms.size());
+  for (int64_t first = 0, end = 0; first < count; first = end) {
+    for (end = first + 1; end < count && terms[end] == 2 * terms[end - 1];)
+      ++end;
+    Expr field = (id() >> first) & ((int64_t{1} << (end - first)) - 1);
+    result = result + field * terms[first];
+  }
+  return result;
+}
+
+Expr Thread::isOwner(const Layout &layout) {
+  int64_t duplicated = 0;
+  for (auto [bit, basis] : llvm::enumerate(layout.threads()))
+    duplicated |= static_cast<int64_t>(isZero(basis)) << bit;
+  return equal(id() & duplicated, 0);
+}
+
+Expr Thread::bitcast(Value value, Type type) {
+  return b(b.createOrFold<LLVM::BitcastOp>(type, value));
+}
+
+Expr Thread::byteOffset(Value pointer, Expr bytes) {
+  if (bytes.constant() == 0)
+    return b(pointer);
+  return b(LLVM::GEPOp::create(b, pointer.getType(), b.getI8Type(), pointer,
+                               ValueRange{Value(bytes)}));
+}
+
+Expr Thread::permute(Expr low, Expr high, int64_t selector) {
+  return b(NVVM::PermuteOp::create(b, b.getI32Type(), low, high,
+                                   b.i32(selector),
+                                   NVVM::PermuteMode::DEFAULT));
+}
+
+Exprs Thread::ptx(const Twine &text, const Twine &constraints,
+                  unsigned numResults, ValueRange operands, bool hasEffects) {
+  Type result = numResults == 0 ? Type() : b.getI32Type();
+  if (numResults > 1)
+    result = LLVM::LLVMStructType::getLiteral(
+        b.getContext(), SmallVector<Type>(numResults, result));
+  auto op = LLVM::InlineAsmOp::create(
+      b, result, operands, text.str(), constraints.str(), hasEffects,
+      /*is_align_stack=*/false, LLVM::tailcallkind::TailCallKind::None,
+      LLVM::AsmDialectAttr(), ArrayAttr());
+  return result ? fieldsOf(op.getRes()) : Exprs();
+}
+
+Exprs Thread::fieldsOf(Value value) {
+  auto type = dyn_cast<LLVM::LLVMStructType>(value.getType());
+  if (!type)
+    return {b(value)};
+  Exprs fields;
+  for (int64_t i : llvm::seq(static_cast<int64_t>(type.getBody().size())))
+    fields.push_back(b(LLVM::ExtractValueOp::create(b, value, i)));
+  return fields;
+}
+
+} // namespace lowp::tile

@@ -1,0 +1,118 @@
+//===- Thread.h - One thread's view of a kernel -----------------*- C++ -*-===//
+
+#ifndef LOWP_CONVERSION_TILETONVVM_THREAD_H
+#define LOWP_CONVERSION_TILETONVVM_THREAD_H
+
+#include "lowp/Dialect/Tile/IR/Builder.h"
+
+#include <unordered_map>
+
+namespace lowp::tile {
+
+constexpr int64_t kWordBits = 32;
+
+/// One element of a tile. Narrow elements that arrive packed stay in their word
+/// until an op needs them apart, so a load can feed a decode, an MMA or a store
+/// with no instruction in between.
+struct Element {
+  /// The element itself, or the i32 that holds it from `bit` up.
+  mlir::Value value;
+  int bit = kUnpacked;
+
+  static constexpr int kUnpacked = -1;
+  bool isPacked() const { return bit != kUnpacked; }
+  bool operator==(const Element &) const = default;
+  bool operator<(const Element &other) const {
+    return std::pair(value.getAsOpaquePointer(), bit) <
+           std::pair(other.value.getAsOpaquePointer(), other.bit);
+  }
+};
+
+/// A tile's elements in one thread, by register.
+using Elements = std::vector<Element>;
+
+/// The state of lowering a kernel, and the steps that its ops have in common.
+class Thread {
+public:
+  Thread(mlir::Operation *kernel, mlir::Value sharedBase)
+      : b(kernel->getLoc(), mlir::OpBuilder(kernel)), sharedBase(sharedBase) {}
+
+  const Elements &elementsOf(mlir::Value tile) { return tiles.at(tile); }
+  void define(mlir::Value tile, Elements elements) {
+    tiles[tile] = std::move(elements);
+  }
+  Expr scalar(Element element, mlir::Type type);
+  Expr scalar(mlir::Value tile, int64_t reg);
+
+  /// Packs elements into i32 words, low bits first. The unused bits of a
+  /// partial word are unspecified.
+  Exprs pack(llvm::ArrayRef<Element> elements, mlir::Type type);
+  /// Appends the first `count` elements of `words`.
+  void unpack(llvm::ArrayRef<Expr> words, int64_t count, mlir::Type type,
+              Elements &into);
+
+  Expr id();
+  /// The sum of the `terms` that the bits of the thread's id pick.
+  Expr sumOfBits(llvm::ArrayRef<int64_t> terms);
+  /// True in one of each set of threads that hold the same elements.
+  Expr isOwner(const Layout &layout);
+
+  Expr bitcast(mlir::Value value, mlir::Type type);
+  Expr byteOffset(mlir::Value pointer, Expr bytes);
+  /// Byte i of the result is the byte of `high:low` that nibble i of `selector`
+  /// names.
+  Expr permute(Expr low, Expr high, int64_t selector);
+  /// One PTX instruction that NVVM has no op for. Its results are i32.
+  Exprs ptx(const llvm::Twine &text, const llvm::Twine &constraints,
+            unsigned numResults, mlir::ValueRange operands, bool hasEffects);
+  /// The fields of a struct, or else the value itself.
+  Exprs fieldsOf(mlir::Value value);
+
+  Builder b;
+  mlir::Value sharedBase;
+  /// Where each value of shared type starts.
+  llvm::DenseMap<mlir::Value, mlir::Value> buffers;
+
+private:
+  /// Node-based, so that defining a tile leaves references to others valid.
+  struct Hash {
+    size_t operator()(mlir::Value value) const { return hash_value(value); }
+  };
+  std::unordered_map<mlir::Value, Elements, Hash> tiles;
+};
+
+// GlobalMemory.cpp
+void lower(Thread &thread, AdvanceOp op);
+void lower(Thread &thread, LoadOp op);
+void lower(Thread &thread, StoreOp op);
+void lower(Thread &thread, ArriveOp op);
+Expr globalAddress(Thread &thread, mlir::Value base, Expr offset,
+                   int64_t bitsPerElement);
+
+// SharedMemory.cpp
+void lower(Thread &thread, AllocOp op);
+void lower(Thread &thread, ViewOp op);
+void lower(Thread &thread, CopyAsyncOp op);
+void lower(Thread &thread, CommitOp op);
+void lower(Thread &thread, WaitOp op);
+void lower(Thread &thread, BarrierOp op);
+void lower(Thread &thread, ReadOp op);
+void lower(Thread &thread, WriteOp op);
+
+// Registers.cpp
+void lower(Thread &thread, BlockIdOp op);
+void lower(Thread &thread, IotaOp op);
+void lower(Thread &thread, SliceOp op);
+void lower(Thread &thread, ConcatOp op);
+void lower(Thread &thread, BroadcastOp op);
+void lower(Thread &thread, ConvertOp op);
+void lower(Thread &thread, ReduceOp op);
+void lower(Thread &thread, MmaOp op);
+void lowerElementwise(Thread &thread, mlir::Operation *op);
+
+// Decode.cpp
+void lower(Thread &thread, DecodeOp op);
+
+} // namespace lowp::tile
+
+#endif // LOWP_CONVERSION_TILETONVVM_THREAD_H

@@ -1,0 +1,286 @@
+//===- TileToNVVM.cpp - Rewrites each kernel as the code of one thread ----===//
+//
+// This is a plain walk and not a dialect conversion, because an element may be
+// a field of a word (see `Element`), which no type could say.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Thread.h"
+
+#include "lowp/Conversion/TileToNVVM/Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace lowp::tile {
+
+#define GEN_PASS_DEF_TILETONVVMPASS
+#include "lowp/Conversion/TileToNVVM/Passes.h.inc"
+
+static bool isTileOrBuffer(Type type) {
+  return isa<TensorType, SharedType>(type);
+}
+
+static bool touchesTiles(Operation *op) {
+  return isa_and_nonnull<TileDialect>(op->getDialect()) ||
+         llvm::any_of(op->getOperandTypes(), isTileOrBuffer) ||
+         llvm::any_of(op->getResultTypes(), isTileOrBuffer);
+}
+
+/// Checks all that the lowering takes for granted, before it changes anything.
+static LogicalResult checkLowerable(Operation *op, int64_t threads) {
+  for (Type type : op->getResultTypes()) {
+    if (!isa<TensorType>(type))
+      continue;
+    if (!isTile(type))
+      return op->emitOpError("makes a tensor that has no #lowp_tile.layout of "
+                             "its shape");
+    int64_t spread = int64_t{1} << layoutOf(type).threads().size();
+    if (spread != threads)
+      return op->emitOpError() << "spreads a tile over " << spread
+                               << " threads, but the kernel has " << threads;
+  }
+  if (isa<FetchOp>(op))
+    return op->emitOpError("needs --lowp-pipeline-fetches first");
+  if (auto alloc = dyn_cast<AllocOp>(op); alloc && !alloc.getOffset())
+    return op->emitOpError("needs --lowp-allocate-shared first");
+  auto convert = dyn_cast<ConvertOp>(op);
+  auto reduce = dyn_cast<ReduceOp>(op);
+  if ((convert && layoutOf(convert.getSource()).threads() !=
+                      layoutOf(convert.getResult()).threads()) ||
+      (reduce && layoutOf(reduce.getSource()).warps !=
+                     layoutOf(reduce.getResult()).warps))
+    return op->emitOpError("needs --lowp-expand-exchanges first");
+  if (!touchesTiles(op) || isa_and_nonnull<TileDialect>(op->getDialect()))
+    return success();
+
+  SplatElementsAttr splat;
+  bool supported = isa<tensor::SplatOp, scf::ForOp, scf::IfOp>(op) ||
+                   (isa<scf::YieldOp>(op) &&
+                    isa<scf::ForOp, scf::IfOp>(op->getParentOp())) ||
+                   matchPattern(op, m_Constant(&splat));
+  if (OpTrait::hasElementwiseMappableTraits(op))
+    supported = llvm::all_of(op->getOperandTypes(), [&](Type type) {
+      return !isa<TensorType>(type) ||
+             (isTile(type) && layoutOf(type) == layoutOf(op->getResult(0)));
+    });
+  if (!supported ||
+      llvm::any_of(op->getOperandTypes(), llvm::IsaPred<SharedType>))
+    return op->emitOpError("cannot apply to these tiles; a kernel may use "
+                           "splats, elementwise ops in one layout, and scf.for "
+                           "and scf.if on tiles in registers");
+  return success();
+}
+
+namespace {
+
+class KernelLowering {
+public:
+  KernelLowering(Operation *kernel, Value sharedBase)
+      : thread(kernel, sharedBase), b(thread.b) {}
+
+  void run(Block &body) {
+    lowerBlock(body);
+    for (Operation *op : replaced)
+      op->dropAllReferences();
+    for (Operation *op : replaced)
+      op->erase();
+    for (Block *block : widened)
+      block->eraseArguments(
+          [](BlockArgument argument) { return isTile(argument.getType()); });
+  }
+
+private:
+  void lowerBlock(Block &block) {
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      b.setInsertionPoint(&op);
+      b.setLoc(op.getLoc());
+      if (touchesTiles(&op)) {
+        lowerOp(&op);
+        replaced.push_back(&op);
+      } else {
+        lowerRegions(&op);
+      }
+    }
+  }
+
+  void lowerRegions(Operation *op) {
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        lowerBlock(block);
+  }
+
+  void lowerOp(Operation *op) {
+    llvm::TypeSwitch<Operation *>(op)
+        .Case<AdvanceOp, AllocOp, ArriveOp, BarrierOp, BlockIdOp, BroadcastOp,
+              CommitOp, ConcatOp, ConvertOp, CopyAsyncOp, DecodeOp, IotaOp,
+              LoadOp, MmaOp, ReadOp, ReduceOp, SliceOp, StoreOp, ViewOp, WaitOp,
+              WriteOp>([&](auto op) { lower(thread, op); })
+        .Case([&](tensor::SplatOp op) { splat(op, op.getInput()); })
+        .Case([&](scf::ForOp op) { lowerLoop(op); })
+        .Case([&](scf::IfOp op) { lowerBranch(op); })
+        .Case([&](scf::YieldOp op) {
+          scf::YieldOp::create(b, flatten(op.getOperands()));
+        })
+        .Default([&](Operation *op) {
+          SplatElementsAttr constant;
+          if (!matchPattern(op, m_Constant(&constant)))
+            return lowerElementwise(thread, op);
+          splat(op->getResult(0), arith::ConstantOp::create(
+                                      b, constant.getSplatValue<TypedAttr>()));
+        });
+  }
+
+  void splat(Value tile, Value scalar) {
+    thread.define(tile, Elements(layoutOf(tile).numRegisters(), {scalar}));
+  }
+
+  /// Control flow carries the scalars first, then each tile's registers.
+  SmallVector<Value> flatten(ValueRange values) {
+    SmallVector<Value> flat;
+    for (Value value : values)
+      if (!isTile(value.getType()))
+        flat.push_back(value);
+    for (Value value : values)
+      if (isTile(value.getType()))
+        for (int64_t reg : llvm::seq(layoutOf(value).numRegisters()))
+          flat.push_back(thread.scalar(value, reg));
+    return flat;
+  }
+
+  /// Defines each tile among `values` as fresh scalars that `next` makes.
+  void defineTiles(ValueRange values, function_ref<Value(Type)> next) {
+    for (Value value : values) {
+      if (!isTile(value.getType()))
+        continue;
+      Elements elements(layoutOf(value).numRegisters());
+      for (Element &element : elements)
+        element.value = next(getElementTypeOrSelf(value));
+      thread.define(value, std::move(elements));
+    }
+  }
+
+  void replaceResults(Operation *old, Operation *flat) {
+    unsigned index = 0;
+    for (Value result : old->getResults())
+      if (!isTile(result.getType()))
+        result.replaceAllUsesWith(flat->getResult(index++));
+    defineTiles(old->getResults(),
+                [&](Type) { return flat->getResult(index++); });
+  }
+
+  void lowerLoop(scf::ForOp op) {
+    auto flat = scf::ForOp::create(b, op.getLowerBound(), op.getUpperBound(),
+                                   op.getStep(), flatten(op.getInitArgs()));
+    flat.setUnsignedCmp(op.getUnsignedCmp());
+    flat.getRegion().takeBody(op.getRegion());
+    Block *body = flat.getBody();
+    defineTiles(SmallVector<Value>(body->getArguments()), [&](Type type) {
+      return body->addArgument(type, op.getLoc());
+    });
+    widened.push_back(body);
+    lowerRegions(flat);
+    replaceResults(op, flat);
+  }
+
+  void lowerBranch(scf::IfOp op) {
+    lowerRegions(op);
+    // The lowered yield stands just before the one that it replaces.
+    Operation *yield = op.thenYield()->getPrevNode();
+    b.setInsertionPoint(op);
+    auto flat =
+        scf::IfOp::create(b, yield->getOperandTypes(), op.getCondition(),
+                          /*addThenBlock=*/false,
+                          /*addElseBlock=*/false);
+    flat.getThenRegion().takeBody(op.getThenRegion());
+    flat.getElseRegion().takeBody(op.getElseRegion());
+    replaceResults(op, flat);
+  }
+
+  Thread thread;
+  Builder &b;
+  SmallVector<Operation *> replaced;
+  /// Loop bodies that still have their tile arguments.
+  SmallVector<Block *> widened;
+};
+
+} // namespace
+
+static LogicalResult checkKernel(func::FuncOp kernel, int64_t threads) {
+  if (!kernel.getBody().hasOneBlock() || kernel.getNumResults() != 0 ||
+      !llvm::all_of(kernel.getArgumentTypes(), [](Type type) {
+        return type.isSignlessIntOrFloat() || isa<LLVM::LLVMPointerType>(type);
+      }))
+    return kernel.emitError("a kernel has one block, takes scalars and "
+                            "pointers, and returns nothing");
+  return failure(kernel
+                     .walk([&](Operation *op) -> WalkResult {
+                       return checkLowerable(op, threads);
+                     })
+                     .wasInterrupted());
+}
+
+static void lowerKernel(func::FuncOp kernel, int64_t threads,
+                        LLVM::GlobalOp shared) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  auto function = LLVM::LLVMFuncOp::create(
+      b, kernel.getName(),
+      LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(),
+                                  kernel.getArgumentTypes()));
+  function->setDiscardableAttrs(kernel->getDiscardableAttrDictionary());
+  function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                    b.getUnitAttr());
+  function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                    b.getDenseI32ArrayAttr({static_cast<int32_t>(threads)}));
+  if (auto resident = kernel->getAttrOfType<IntegerAttr>(kResidentAttr))
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), resident);
+  if (!function->hasAttr(kSharedBytesAttr))
+    function->setAttr(kSharedBytesAttr, b.getI64IntegerAttr(0));
+  function.getBody().takeBody(kernel.getBody());
+  kernel.erase();
+
+  Block &body = function.getBody().front();
+  body.getTerminator()->erase();
+  b.setInsertionPointToEnd(&body);
+  LLVM::ReturnOp::create(b, ValueRange());
+  b.setInsertionPointToStart(&body);
+  KernelLowering(function, LLVM::AddressOfOp::create(b, shared)).run(body);
+}
+
+/// Declares the dynamic shared memory, which all kernels name alike.
+static LLVM::GlobalOp declareShared(ModuleOp module) {
+  ImplicitLocOpBuilder b(module.getLoc(), module.getContext());
+  auto global = LLVM::GlobalOp::create(
+      b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
+      LLVM::Linkage::External, "lowp_shared", Attribute(), kSharedAlignment,
+      static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
+  SymbolTable(module).insert(global, module.getBody()->begin());
+  return global;
+}
+
+namespace {
+struct TileToNVVM : impl::TileToNVVMPassBase<TileToNVVM> {
+  void runOnOperation() override {
+    LLVM::GlobalOp shared;
+    for (auto kernel :
+         llvm::make_early_inc_range(getOperation().getOps<func::FuncOp>())) {
+      auto attr = kernel->getAttrOfType<IntegerAttr>(kThreadsAttr);
+      if (!attr)
+        continue;
+      int64_t threads = attr.getValue().getSExtValue();
+      if (failed(checkKernel(kernel, threads)))
+        return signalPassFailure();
+      if (!shared)
+        shared = declareShared(getOperation());
+      lowerKernel(kernel, threads, shared);
+    }
+  }
+};
+} // namespace
+
+} // namespace lowp::tile

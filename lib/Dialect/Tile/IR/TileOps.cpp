@@ -1,0 +1,230 @@
+//===- TileOps.cpp - Verifiers of the tile dialect ------------------------===//
+
+#include "lowp/Dialect/Tile/IR/MmaTable.h"
+#include "lowp/Dialect/Tile/IR/TileDialect.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+#define GET_OP_CLASSES
+#include "lowp/Dialect/Tile/IR/TileOps.cpp.inc"
+
+namespace lowp::tile {
+
+static LogicalResult verifyAxis(Operation *op, uint32_t axis, Value tile) {
+  if (axis < layoutOf(tile).rank())
+    return success();
+  return op->emitOpError() << "has no axis " << axis << ": the tile has rank "
+                           << layoutOf(tile).rank();
+}
+
+static LogicalResult verifyAlike(Operation *op, Value lhs, Value rhs) {
+  if (layoutOf(lhs) == layoutOf(rhs))
+    return success();
+  return op->emitOpError(
+      "needs its tiles in one layout; use lowp_tile.convert");
+}
+
+static LogicalResult verifyVector(Operation *op, Value tile, int64_t vector,
+                                  int64_t minBits) {
+  int64_t bits = vector * elementBits(tile.getType());
+  if (llvm::isPowerOf2_64(bits) && bits >= minBits && bits <= kMaxVectorBits &&
+      elementBits(tile.getType()) >= 4 &&
+      vector <= int64_t{1} << layoutOf(tile).registers.size())
+    return success();
+  return op->emitOpError()
+         << "needs a vector of a power of two of bits, from " << minBits
+         << " to 128, that the layout's register bases hold; it has " << vector
+         << " of " << getElementTypeOrSelf(tile);
+}
+
+/// Checks that `part`, placed at `origin`, lies inside `whole` and that adding
+/// the origin never carries into the bits that threads contribute.
+static LogicalResult verifyWindow(Operation *op, ArrayRef<int64_t> whole,
+                                  const Layout &part,
+                                  ArrayRef<int64_t> origin) {
+  if (whole.size() != part.rank() || origin.size() != part.rank())
+    return op->emitOpError(
+        "needs a source, an origin and a result of one rank");
+  for (auto [size, length, extent, start] :
+       llvm::zip_equal(whole, part.shape(), part.extent(), origin))
+    if (start < 0 || start > size - length || start % extent != 0)
+      return op->emitOpError()
+             << "takes " << length << " of " << size << " elements from "
+             << start << ", which must fit and be a multiple of " << extent;
+  return success();
+}
+
+static LogicalResult verifySameThreads(Operation *op, const Layout &lhs,
+                                       const Layout &rhs) {
+  if (lhs.threads() == rhs.threads())
+    return success();
+  return op->emitOpError("cannot move elements between threads, so the lanes "
+                         "and warps of its layouts must agree");
+}
+
+static LogicalResult verifyCopy(Operation *op, Value offsets,
+                                SharedType target) {
+  const Layout &layout = layoutOf(offsets);
+  if (!target.getShape().equals(layout.shape()))
+    return op->emitOpError("needs one offset for each element of the buffer");
+  int64_t width = elementBits(target.getElementType());
+  SmallVector<unsigned> bits =
+      contiguousRegisterBits(layout, target.getLayout(), width);
+  if (width < 8 || (width << bits.size()) != kMaxVectorBits ||
+      !llvm::equal(bits, llvm::seq<unsigned>(bits.size())))
+    return op->emitOpError("copies 16 bytes of whole-byte elements at a time, "
+                           "so a thread's first registers must be that long a "
+                           "run of the buffer");
+  return success();
+}
+
+LogicalResult IotaOp::verify() {
+  return verifyAxis(*this, getAxis(), getResult());
+}
+
+LogicalResult LoadOp::verify() {
+  return success(succeeded(verifyAlike(*this, getOffsets(), getResult())) &&
+                 succeeded(verifyVector(*this, getResult(), getVector(), 4)));
+}
+
+LogicalResult StoreOp::verify() {
+  return success(succeeded(verifyAlike(*this, getOffsets(), getValue())) &&
+                 succeeded(verifyVector(*this, getValue(), getVector(), 8)));
+}
+
+LogicalResult ArriveOp::verify() {
+  if (getScratch().getType().getBytes() < 4)
+    return emitOpError("needs 4 bytes of scratch");
+  return success();
+}
+
+LogicalResult FetchOp::verify() {
+  return verifyCopy(*this, getOffsets(), getType());
+}
+
+LogicalResult CopyAsyncOp::verify() {
+  return verifyCopy(*this, getOffsets(), getTarget().getType());
+}
+
+LogicalResult ViewOp::verify() {
+  int64_t start = 0;
+  if (APInt constant; matchPattern(getBytes(), m_ConstantInt(&constant)))
+    start = constant.getSExtValue();
+  int64_t size = getSource().getType().getBytes();
+  if (start < 0 || start % 16 != 0 || start + getType().getBytes() > size)
+    return emitOpError() << "takes " << getType().getBytes() << " of " << size
+                         << " bytes from " << start
+                         << ", which must fit and be a multiple of 16";
+  return success();
+}
+
+LogicalResult ReadOp::verify() {
+  SharedType source = getSource().getType();
+  if (source.getElementType() != getType().getElementType())
+    return emitOpError("cannot change the element type; use lowp_tile.view");
+  const Layout &layout = layoutOf(getResult());
+  if (failed(verifyWindow(*this, source.getShape(), layout, getOrigin())))
+    return failure();
+  int64_t width = elementBits(getType());
+  int64_t vector =
+      int64_t{1}
+      << contiguousRegisterBits(layout, source.getLayout(), width).size();
+  Offset start = source.getLayout().offsetOf(getOrigin());
+  if (vector * width < 8 || (start.swizzled | start.strided) % vector != 0)
+    return emitOpError("must read whole bytes, from an origin as well aligned "
+                       "as the runs that its layouts have in common");
+  return success();
+}
+
+LogicalResult WriteOp::verify() {
+  RankedTensorType value = getValue().getType();
+  SharedType target = getTarget().getType();
+  if (value.getShape() != target.getShape() ||
+      value.getElementType() != target.getElementType() ||
+      elementBits(value) < 8)
+    return emitOpError("needs a buffer of the tile's shape and element type, "
+                       "of at least 8 bits");
+  return success();
+}
+
+LogicalResult SliceOp::verify() {
+  const Layout &source = layoutOf(getSource()), &result = layoutOf(getResult());
+  return success(
+      succeeded(verifyWindow(*this, source.shape(), result, getOrigin())) &&
+      succeeded(verifySameThreads(*this, source, result)));
+}
+
+LogicalResult ConcatOp::verify() {
+  if (failed(verifyAxis(*this, getAxis(), getSources().front())))
+    return failure();
+  const Layout &source = layoutOf(getSources().front());
+  Coord shape = source.shape();
+  shape[getAxis()] *= static_cast<int64_t>(getSources().size());
+  if (!getType().getShape().equals(shape))
+    return emitOpError() << "makes a tile of shape [" << ArrayRef(shape) << "]";
+  return verifySameThreads(*this, source, layoutOf(getResult()));
+}
+
+LogicalResult BroadcastOp::verify() {
+  const Layout &source = layoutOf(getSource());
+  Layout collapsed = layoutOf(getResult());
+  if (source.rank() != collapsed.rank())
+    return emitOpError("cannot change the rank");
+  for (auto [axis, size] : llvm::enumerate(source.shape()))
+    if (size == 1)
+      collapsed = collapsed.resized(axis, 1);
+  if (collapsed.shape() != source.shape())
+    return emitOpError("can only stretch axes of size 1");
+  return verifySameThreads(*this, source, collapsed);
+}
+
+LogicalResult ConvertOp::verify() {
+  if (layoutOf(getSource()).threads() != layoutOf(getResult()).threads() &&
+      !llvm::is_contained({8, 16, 32, 64}, elementBits(getType())))
+    return emitOpError("only moves elements of 8, 16, 32 or 64 bits between "
+                       "threads; widen them first");
+  return success();
+}
+
+LogicalResult ReduceOp::verify() {
+  if (failed(verifyAxis(*this, getAxis(), getSource())))
+    return failure();
+  if (elementBits(getType()) != 32)
+    return emitOpError("reduces f32 or i32; widen the tile first");
+  Layout expected = layoutOf(getSource()).resized(getAxis(), 1);
+  if (expected.shape() != layoutOf(getResult()).shape())
+    return emitOpError("keeps the reduced axis, with size 1, and the others");
+  return verifySameThreads(*this, expected, layoutOf(getResult()));
+}
+
+LogicalResult DecodeOp::verify() {
+  if (layoutOf(getCodes()).registers.empty())
+    return emitOpError("decodes pairs, so it needs a register basis");
+  return success(succeeded(verifyAlike(*this, getCodes(), getZeros())) &&
+                 succeeded(verifyAlike(*this, getCodes(), getResult())));
+}
+
+LogicalResult MmaOp::verify() {
+  const MmaInstruction *instruction = lookupMma(getInstruction());
+  if (!instruction) {
+    InFlightDiagnostic error = emitOpError()
+                               << "names an unknown instruction; the table has";
+    for (const MmaInstruction &row : mmaTable())
+      error << " " << row.name;
+    return error;
+  }
+  if (!instruction->takes(getElementTypeOrSelf(getA()),
+                          getElementTypeOrSelf(getB()),
+                          getElementTypeOrSelf(getAcc())))
+    return emitOpError() << "has element types that " << getInstruction()
+                         << " does not take";
+  if (!coverWithMma(*instruction, layoutOf(getA()), layoutOf(getB()),
+                    layoutOf(getAcc())))
+    return emitOpError() << "has layouts that are not fragments of "
+                         << getInstruction()
+                         << ", or that disagree; use lowp_tile.convert";
+  return success();
+}
+
+} // namespace lowp::tile

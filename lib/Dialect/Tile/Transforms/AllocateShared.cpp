@@ -1,0 +1,104 @@
+//===- AllocateShared.cpp - Places buffers in shared memory ---------------===//
+
+#include "lowp/Dialect/Tile/IR/TileDialect.h"
+#include "lowp/Dialect/Tile/Transforms/Passes.h"
+#include "lowp/Target/Targets.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+using namespace mlir;
+
+namespace lowp::tile {
+
+#define GEN_PASS_DEF_ALLOCATESHAREDPASS
+#include "lowp/Dialect/Tile/Transforms/Passes.h.inc"
+
+namespace {
+/// A placed buffer: bytes [begin, end), needed until `lastUse` has finished.
+struct Placement {
+  int64_t begin, end;
+  Operation *lastUse;
+};
+} // namespace
+
+/// The last op of the buffer's own block that uses it or a view of it.
+static FailureOr<Operation *> findLastUse(AllocOp alloc) {
+  Operation *last = alloc;
+  SmallVector<Operation *> worklist(alloc->getUsers());
+  while (!worklist.empty()) {
+    Operation *user = worklist.pop_back_val();
+    if (!isa_and_nonnull<TileDialect>(user->getDialect()))
+      return user->emitOpError("cannot pass a shared buffer on; pass a byte "
+                               "offset and use lowp_tile.view");
+    if (isa<ViewOp>(user))
+      llvm::append_range(worklist, user->getUsers());
+    Operation *outer = alloc->getBlock()->findAncestorOpInBlock(*user);
+    if (outer && last->isBeforeInBlock(outer))
+      last = outer;
+  }
+  return last;
+}
+
+/// Whether an earlier buffer is still needed when `alloc` is reached.
+static bool isLiveAt(const Placement &placed, AllocOp alloc) {
+  Operation *outer = placed.lastUse->getBlock()->findAncestorOpInBlock(*alloc);
+  return outer && !placed.lastUse->isBeforeInBlock(outer);
+}
+
+static const TargetInfo *enclosingTarget(Operation *op) {
+  for (; op; op = op->getParentOp())
+    if (auto name = op->getAttrOfType<StringAttr>("lowp.target"))
+      return lookupTarget(name);
+  return nullptr;
+}
+
+static LogicalResult allocateShared(func::FuncOp kernel) {
+  SmallVector<AllocOp> allocs;
+  kernel.walk([&](AllocOp alloc) { allocs.push_back(alloc); });
+
+  // First fit, in program order. `placed` stays sorted by address.
+  SmallVector<Placement> placed;
+  int64_t total = 0;
+  for (AllocOp alloc : allocs) {
+    FailureOr<Operation *> lastUse = findLastUse(alloc);
+    if (failed(lastUse))
+      return failure();
+    int64_t size = llvm::alignTo(alloc.getType().getBytes(), kSharedAlignment);
+    int64_t begin = 0;
+    for (const Placement &other : placed)
+      if (isLiveAt(other, alloc) && other.begin < begin + size)
+        begin = std::max(begin, other.end);
+
+    OpBuilder b(alloc);
+    if (begin < total || alloc->getParentOfType<LoopLikeOpInterface>())
+      BarrierOp::create(b, alloc.getLoc());
+    alloc.setOffset(begin);
+    total = std::max(total, begin + size);
+    auto *after = llvm::partition_point(
+        placed, [&](const Placement &other) { return other.begin <= begin; });
+    placed.insert(after, {begin, begin + size, *lastUse});
+  }
+
+  const TargetInfo *target = enclosingTarget(kernel);
+  if (target && total > target->sharedBytesPerBlock)
+    return emitError(kernel.getLoc())
+           << "kernel '" << kernel.getName() << "' needs " << total
+           << " bytes of shared memory, but a block has "
+           << target->sharedBytesPerBlock << " on " << target->name
+           << "; use fewer stages or a smaller tile";
+  kernel->setAttr(kSharedBytesAttr, OpBuilder(kernel).getI64IntegerAttr(total));
+  return success();
+}
+
+namespace {
+struct AllocateShared : impl::AllocateSharedPassBase<AllocateShared> {
+  void runOnOperation() override {
+    if (getOperation()->hasAttr(kThreadsAttr) &&
+        failed(allocateShared(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+} // namespace lowp::tile
