@@ -1,0 +1,62 @@
+//===- Signature.h - A function's inputs and outputs ------------*- C++ -*-===//
+//
+// Arguments and results pass as one flat list of tensors, in the order of their
+// .npy files: a tensor is one, a scalar is one of rank 0, and a qtensor is its
+// parts in a row.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LOWP_REFERENCE_SIGNATURE_H
+#define LOWP_REFERENCE_SIGNATURE_H
+
+#include "lowp/Dialect/Lowp/IR/LowpDialect.h"
+#include "lowp/Reference/Tensor.h"
+#include "lowp/Support/Npy.h"
+
+namespace lowp::reference {
+
+/// One tensor of a flat list.
+struct Slot {
+  /// The position of the argument or result that it belongs to.
+  unsigned owner;
+  /// Which part of a qtensor it is; none for a plain tensor or a scalar.
+  std::optional<PartRole> role;
+  mlir::RankedTensorType type;
+
+  /// With the noun "argument": "argument 0" or "the scale of argument 1".
+  std::string describe(llvm::StringRef noun) const;
+};
+
+/// Fails on a type that is not a ranked tensor, a qtensor or a scalar.
+llvm::Expected<llvm::SmallVector<Slot>> flatten(mlir::TypeRange types);
+
+/// Converts a file's values to `type`, whose dynamic sizes the file decides.
+/// Floats round once to the nearest, ties to even. A wrong shape is an error,
+/// as are a fractional or out-of-range integer and a finite float that
+/// overflows.
+llvm::Expected<Tensor> fromNpy(const NpyArray &array,
+                               mlir::RankedTensorType type);
+
+/// Writes a whole .npy file. bf16 widens to float32, and 4-bit integers to int8
+/// or uint8.
+void writeNpy(llvm::raw_ostream &stream, const Tensor &tensor);
+
+/// Reads one file for each slot of `types`, and checks that the parts of each
+/// qtensor fit together.
+llvm::Expected<llvm::SmallVector<Tensor>>
+readInputs(mlir::TypeRange types, llvm::ArrayRef<std::string> paths);
+
+/// Makes one tensor for each slot of `types`, which must have static shapes
+/// (see `withDynamicSizes`). The same seed gives the same bits on every
+/// machine. Floats are about standard normal, integers uniform, and a qtensor's
+/// values of about the size of a trained layer's.
+llvm::Expected<llvm::SmallVector<Tensor>> randomInputs(mlir::TypeRange types,
+                                                       uint64_t seed);
+
+/// Returns a tensor or qtensor type with each dynamic size set to `size`, and
+/// any other type as it is.
+mlir::Type withDynamicSizes(mlir::Type type, int64_t size);
+
+} // namespace lowp::reference
+
+#endif // LOWP_REFERENCE_SIGNATURE_H
