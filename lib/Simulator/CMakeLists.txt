@@ -1,0 +1,47 @@
+# The simulator stands alone: it links neither LLVM nor any other part of lowp.
+add_library(lowp_sim SHARED
+  Block.cpp
+  ControlFlow.cpp
+  Decoder.cpp
+  Driver/Contexts.cpp
+  Driver/Driver.cpp
+  Driver/Extension.cpp
+  Driver/Functions.cpp
+  Driver/Memory.cpp
+  Driver/Modules.cpp
+  GlobalMemory.cpp
+  Instructions/Access.cpp
+  Instructions/Arithmetic.cpp
+  Instructions/AsyncCopy.cpp
+  Instructions/Atomic.cpp
+  Instructions/Barrier.cpp
+  Instructions/Bits.cpp
+  Instructions/Collective.cpp
+  Instructions/Compare.cpp
+  Instructions/Convert.cpp
+  Instructions/Float.cpp
+  Instructions/Floats.cpp
+  Instructions/Half.cpp
+  Instructions/LoadStore.cpp
+  Instructions/MatrixMove.cpp
+  Instructions/Mma.cpp
+  Instructions/Move.cpp
+  Kernel.cpp
+  Launch.cpp
+  Options.cpp
+  Parser.cpp
+  Ptx.cpp
+  SharedMemory.cpp
+  SpecialRegisters.cpp
+  Symbols.cpp
+  Warp.cpp
+)
+# Its speed must not depend on the build type. Register rows are read as several
+# types, hence no strict aliasing.
+target_compile_options(lowp_sim PRIVATE -O2 -fno-strict-aliasing -fno-math-errno
+                                        -fvisibility-inlines-hidden -fno-semantic-interposition)
+# With -Bsymbolic, calls within the library never reach a real driver's symbols.
+target_link_options(lowp_sim PRIVATE LINKER:-Bsymbolic LINKER:--no-undefined
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+target_precompile_headers(lowp_sim PRIVATE <algorithm> <cmath> <map> <optional>
+                          <sstream> <string> <unordered_map> <vector>)

@@ -35,9 +35,11 @@ extern "C" {
 ///               does any N with 3 * N >= blocks.
 ///   count_only  1 skips the arithmetic of MMAs, whose results become zero.
 ///               Default 0.
+///   host_simd   0 keeps kernels that have not yet been used from using AVX2,
+///               which changes no result. Default 1.
 ///   max_block_instructions
 ///               A block that executes more is reported as an endless loop.
-///               Default 1000000000.
+///               Default 200000000.
 int lowpSimSetOption(const char *name, const char *value);
 
 /// Restores every option's default.

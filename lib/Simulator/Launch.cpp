@@ -1,0 +1,153 @@
+//===- Launch.cpp - Runs a kernel over a grid -----------------------------===//
+
+#include "Launch.h"
+
+#include "Machine.h"
+
+#include <algorithm>
+#include <cfenv>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+namespace lowp::sim {
+namespace {
+
+/// The caller may flush subnormals or round another way.
+class DefaultFloatEnvironment {
+public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved); }
+
+private:
+  std::fenv_t saved;
+};
+
+/// Which blocks run, and in what order.
+class BlockSequence {
+public:
+  BlockSequence(uint64_t blocks, const Options &options)
+      : blocks(blocks), run(3 * options.sample < blocks ? options.sample : 0),
+        reversed(options.order == BlockOrder::Reversed) {
+    // The engine's output is standard, unlike that of std::shuffle.
+    std::mt19937_64 random(options.seed);
+    if (run)
+      middle = run + random() % (blocks - 3 * run + 1);
+    if (options.order != BlockOrder::Shuffled)
+      return;
+    shuffle.resize(size());
+    std::iota(shuffle.begin(), shuffle.end(), uint64_t(0));
+    for (uint64_t i = size(); i > 1; --i)
+      std::swap(shuffle[i - 1], shuffle[random() % i]);
+  }
+
+  uint64_t size() const { return run ? 3 * run : blocks; }
+
+  uint64_t operator[](uint64_t turn) const {
+    if (reversed)
+      turn = size() - 1 - turn;
+    else if (!shuffle.empty())
+      turn = shuffle[turn];
+    if (!run || turn < run)
+      return turn;
+    return turn < 2 * run ? middle + turn - run : blocks - 3 * run + turn;
+  }
+
+private:
+  uint64_t blocks, run, middle = 0;
+  bool reversed;
+  std::vector<uint64_t> shuffle;
+};
+
+} // namespace
+
+static std::string formatDim3(const Dim3 &dim) {
+  return concat(dim[0], " x ", dim[1], " x ", dim[2]);
+}
+
+static void checkLaunchLimits(const Launch &launch) {
+  const Function &function = *launch.kernel.function;
+  auto refuse = [&](const auto &...parts) {
+    fail(Status::InvalidValue, "launch beyond the device's limits: kernel '",
+         function.name, "' ", concat(parts...));
+  };
+  const Dim3 &grid = launch.grid, &threads = launch.threads;
+  if (std::ranges::min(grid) == 0 || grid[0] > kMaxGridX ||
+      grid[1] > kMaxGridYZ || grid[2] > kMaxGridYZ)
+    refuse("has a grid of ", formatDim3(grid), ", but sizes run from 1 to ",
+           formatDim3({kMaxGridX, kMaxGridYZ, kMaxGridYZ}));
+  if (std::ranges::min(threads) == 0 ||
+      std::ranges::max(threads) > kMaxBlockThreads ||
+      volume(threads) > kMaxBlockThreads || threads[2] > kMaxBlockZ)
+    refuse("has ", formatDim3(threads), " threads, but a block has 1 to ",
+           kMaxBlockThreads, ", and at most ", kMaxBlockZ, " along z");
+  if (function.requiredThreads && *function.requiredThreads != threads)
+    refuse("has ", formatDim3(threads), " threads, but its .reqntid is ",
+           formatDim3(*function.requiredThreads));
+  if (function.maxThreads && volume(threads) > volume(*function.maxThreads))
+    refuse("has ", formatDim3(threads), " threads, but its .maxntid is ",
+           formatDim3(*function.maxThreads));
+
+  uint64_t shared =
+      uint64_t(launch.kernel.staticSharedBytes) + launch.dynamicSharedBytes;
+  if (shared > launch.device.maxSharedBytes)
+    refuse("needs ", shared, " bytes of shared memory, but ",
+           launch.device.target, " gives a block at most ",
+           launch.device.maxSharedBytes);
+  if (launch.dynamicSharedBytes > launch.maxDynamicSharedBytes)
+    refuse("asks for ", launch.dynamicSharedBytes,
+           " bytes of dynamic shared memory, but may have ",
+           launch.maxDynamicSharedBytes,
+           "; opt in to more with cuFuncSetAttribute");
+}
+
+static void countForms(const Kernel &kernel,
+                       const std::vector<uint64_t> &executions,
+                       LaunchStats &stats) {
+  std::map<std::string_view, uint64_t> counts;
+  for (size_t i = 0; i < kernel.code.size(); ++i)
+    if (kernel.code[i].counted && executions[i])
+      counts[kernel.code[i].form] += executions[i];
+  for (auto [form, count] : counts) {
+    stats.formCounts.emplace_back(form, count);
+    if (form.starts_with("mma."))
+      stats.mmaInstructions += count;
+  }
+  stats.forms = counts.size();
+}
+
+static void extrapolateSample(LaunchStats &stats) {
+  stats.extrapolated = 1;
+  double factor = double(stats.blocks) / double(stats.blocksRun);
+  for (uint64_t *total :
+       {&stats.instructions, &stats.mmaInstructions, &stats.globalLoadBytes,
+        &stats.globalStoreBytes, &stats.sharedBankConflicts})
+    *total = uint64_t(std::min(std::round(double(*total) * factor), 0x1p63));
+}
+
+LaunchStats runLaunch(const Launch &launch) {
+  checkLaunchLimits(launch);
+  DefaultFloatEnvironment environment;
+
+  LaunchStats stats;
+  stats.kernelName = launch.kernel.function->name;
+  stats.blocks = volume(launch.grid);
+  stats.threads = volume(launch.threads);
+  stats.sharedBytes =
+      launch.kernel.staticSharedBytes + launch.dynamicSharedBytes;
+
+  BlockSequence sequence(stats.blocks, launch.options);
+  Block block(launch, stats);
+  for (; stats.blocksRun < sequence.size(); ++stats.blocksRun)
+    block.run(sequence[stats.blocksRun]);
+
+  countForms(launch.kernel, block.executions, stats);
+  if (stats.blocksRun < stats.blocks)
+    extrapolateSample(stats);
+  return stats;
+}
+
+} // namespace lowp::sim

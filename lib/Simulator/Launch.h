@@ -1,0 +1,37 @@
+//===- Launch.h - Runs a kernel over a grid -------------------------------===//
+
+#ifndef LOWP_LIB_SIMULATOR_LAUNCH_H
+#define LOWP_LIB_SIMULATOR_LAUNCH_H
+
+#include "GlobalMemory.h"
+#include "Kernel.h"
+#include "Options.h"
+
+#include "lowp/Simulator/Simulator.h"
+
+namespace lowp::sim {
+
+struct Launch {
+  const Kernel &kernel;
+  GlobalMemory &memory;
+  const Options &options;
+  const Device &device;
+  Dim3 grid, threads;
+  uint32_t dynamicSharedBytes;
+  /// What the kernel has opted in to.
+  uint32_t maxDynamicSharedBytes;
+  std::vector<uint8_t> parameters;
+};
+
+struct LaunchStats : LowpSimLaunch {
+  LaunchStats() : LowpSimLaunch() {}
+
+  std::string kernelName;
+  std::vector<std::pair<std::string, uint64_t>> formCounts;
+};
+
+LaunchStats runLaunch(const Launch &launch);
+
+} // namespace lowp::sim
+
+#endif // LOWP_LIB_SIMULATOR_LAUNCH_H
