@@ -1,0 +1,109 @@
+"""Runs every `console` and `mlir` example in the README and the manual."""
+
+import os
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = sorted(
+    str(page.relative_to(ROOT)) for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+)
+FOLDERS = [ROOT / "build/bin", Path(sys.executable).parent, os.environ["PATH"]]
+ENVIRONMENT = {**os.environ, "PATH": os.pathsep.join(map(str, FOLDERS))}
+# These fetch the project, or are the run that this test is part of.
+NOT_RUN = re.compile(r"git clone\b|cd lowp\b|(\./)?scripts/(build|test|lint)\b")
+
+
+def blocks(text, language):
+    fences = re.finditer(r"^ *```(\w*)\n(.*?)^ *```$", text, re.MULTILINE | re.DOTALL)
+    return [textwrap.dedent(fence[2]) for fence in fences if fence[1] == language]
+
+
+def commands(block):
+    """Each command after a `$ `, and the output that is shown below it."""
+    found = []
+    lines = iter(block.splitlines())
+    for line in lines:
+        if not line.startswith("$ "):
+            assert found, f"a console block must start with '$ ': {line}"
+            found[-1][1].append(line)
+            continue
+        command = [line[2:]]
+        while command[-1].endswith("\\"):
+            command.append(next(lines))
+        if document := re.search(r"(?<!<)<<\s*['\"]?(\w+)", "\n".join(command)):
+            while command[-1] != document[1]:
+                command.append(next(lines))
+        found.append(("\n".join(command), []))
+    return found
+
+
+def run_block(block):
+    """A command must succeed, unless the page shows an `error:`, which it must then print."""
+    script, errors = ["set -eo pipefail"], []
+    for command, shown in commands(block):
+        if NOT_RUN.match(command):
+            continue
+        expected = [line[line.index("error: ") :] for line in shown if "error: " in line]
+        errors += [error.removesuffix("...") for error in expected]
+        script.append(f"{{\n{command}\n}} {'&&' if expected else '||'} exit 1")
+    done = subprocess.run(
+        ["bash", "-c", "\n".join([*script, "true"])],
+        cwd=ROOT,
+        env=ENVIRONMENT,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+    assert done.returncode == 0, f"{block}\ngave:\n{done.stdout[-4000:]}"
+    for error in errors:
+        assert error in done.stdout
+
+
+def pages_with(language):
+    return [page for page in PAGES if blocks((ROOT / page).read_text(), language)]
+
+
+@pytest.mark.parametrize("page", pages_with("console"))
+def test_commands_run(page):
+    for block in blocks((ROOT / page).read_text(), "console"):
+        run_block(block)
+
+
+@pytest.mark.parametrize("page", pages_with("mlir"))
+def test_mlir_verifies(page):
+    for block in blocks((ROOT / page).read_text(), "mlir"):
+        done = subprocess.run(
+            [ROOT / "build/bin/lowp-opt"], input=block, capture_output=True, text=True
+        )
+        assert done.returncode == 0, f"{block}\ngave:\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", (ROOT / page).read_text(), flags=re.DOTALL)
+    links = re.findall(r"\]\((?!\w+:)([^)#\s]+)[^)]*\)", prose)
+    assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "$ false\n$ true",
+        "$ false | cat",
+        "$ true \\\n  && false",
+        "$ bash <<'EOF'\nexit 1\nEOF",
+        "$ true\nerror: shown, but the command succeeds",
+        "$ echo 'error: one thing'; false\nerror: another",
+    ],
+)
+def test_a_broken_example_fails(block):
+    with pytest.raises(AssertionError):
+        run_block(block)
