@@ -1,0 +1,63 @@
+//===- Tool.h - What lowp-compile and lowp-run share ------------*- C++ -*-===//
+
+#ifndef LOWP_TOOLS_COMMON_TOOL_H
+#define LOWP_TOOLS_COMMON_TOOL_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <memory>
+#include <string>
+
+namespace lowp {
+
+/// Prints "error: ..." on stderr, and returns failure.
+mlir::LogicalResult reportError(const llvm::Twine &message);
+mlir::LogicalResult reportError(llvm::Error error);
+
+/// Turns LLVM's fatal errors into such messages, and frees the option names
+/// that the tools need. Call it before any of their options exists.
+void initializeTool();
+
+/// Parses the command line, whose help shows only the options in `category`.
+/// MLIR's own, such as --mlir-print-ir-after-all, work too.
+mlir::LogicalResult parseOptions(int argc, char **argv,
+                                 llvm::cl::OptionCategory &category,
+                                 llvm::StringRef overview);
+
+/// Owns an MLIR context, and prints its diagnostics on stderr.
+class Source {
+public:
+  Source();
+
+  /// Parses and verifies a file. Returns null after printing why not.
+  mlir::OwningOpRef<mlir::ModuleOp> load(llvm::StringRef path);
+
+private:
+  mlir::MLIRContext context;
+  std::shared_ptr<llvm::SourceMgr> files;
+  mlir::SourceMgrDiagnosticHandler handler;
+};
+
+/// Fails with a message unless lowp has a GPU back end for `target`. The
+/// message also offers `otherTargets`.
+mlir::LogicalResult checkGpuTarget(llvm::StringRef target,
+                                   llvm::StringRef otherTargets = "");
+
+/// Whether the pipeline has already run on this module.
+bool isLowered(mlir::ModuleOp module);
+
+/// Drops every function but one, and returns its name. With no `name` it is the
+/// only function, or else @main.
+mlir::FailureOr<std::string> keepOnlyEntry(mlir::ModuleOp module,
+                                           llvm::StringRef name);
+
+/// Runs the pipeline, unless it has already run for this target.
+mlir::LogicalResult lowerForTarget(mlir::ModuleOp module,
+                                   llvm::StringRef target);
+
+} // namespace lowp
+
+#endif // LOWP_TOOLS_COMMON_TOOL_H

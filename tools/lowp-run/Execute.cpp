@@ -1,0 +1,272 @@
+//===- Execute.cpp - Prepares and runs a loaded function ------------------===//
+
+#include "Execute.h"
+
+#include "lowp/Simulator/Simulator.h"
+
+#include "llvm/ADT/BitVector.h"
+#include "llvm/Support/JSON.h"
+
+using namespace lowp;
+using namespace lowp::run;
+using llvm::ArrayRef;
+using llvm::Error;
+using llvm::Expected;
+using llvm::SmallVector;
+
+namespace {
+
+/// One call of a function, with the device memory that it needs.
+class Caller {
+public:
+  explicit Caller(const Program &program)
+      : device(program.device), module(program.module.get()),
+        entry(program.descriptor->entries[0]) {}
+
+  Error upload(ArrayRef<reference::Tensor> inputs);
+  Error allocateResults();
+  Error prepare();
+  Error chooseSamples(ArrayRef<WantedResult> wanted, int64_t blocks);
+  Error run();
+  Error download(ArrayRef<WantedResult> wanted);
+
+  Execution execution;
+
+private:
+  void onLaunch(const LowpKernel *kernel, int64_t blocks,
+                const int64_t *arguments);
+  void observe(bool printNotes);
+  llvm::BitVector getWritableBuffers(const LowpKernel &kernel,
+                                     const int64_t *arguments) const;
+
+  const Device &device;
+  const LowpModule *module;
+  const LowpEntry &entry;
+  LowpCall call{};
+  std::vector<DeviceTensor> arguments, results;
+  std::vector<LowpTensor> argumentViews, resultViews;
+  Buffer prepared, workspace;
+
+  enum class Stage : uint8_t { Prepare, Plan, Run } stage = Stage::Prepare;
+  /// The launches of the run, and which writable buffers each is given: a bit
+  /// for each result part, then one for the workspace.
+  SmallVector<std::pair<Launch, llvm::BitVector>> plan;
+  size_t launched = 0;
+  int64_t sampleBlocks = 0;
+  /// The buffers that a sampled launch may have left partly written.
+  llvm::BitVector partial;
+};
+
+} // namespace
+
+llvm::BitVector Caller::getWritableBuffers(const LowpKernel &kernel,
+                                           const int64_t *words) const {
+  llvm::BitVector buffers(results.size() + 1);
+  for (auto [position, kind] :
+       llvm::enumerate(llvm::StringRef(kernel.parameters)))
+    for (size_t index = 0; kind == 'p' && index < buffers.size(); ++index)
+      if ((index < results.size() ? results[index].buffer : workspace)
+              .contains(words[position]))
+        buffers.set(index);
+  return buffers;
+}
+
+void Caller::onLaunch(const LowpKernel *kernel, int64_t blocks,
+                      const int64_t *words) {
+  Launch launch{kernel, blocks, stage == Stage::Prepare};
+  if (stage == Stage::Plan) {
+    plan.emplace_back(launch, getWritableBuffers(*kernel, words));
+    return;
+  }
+  if (stage == Stage::Run && sampleBlocks > 0) {
+    launch = plan[launched++].first;
+    llvm::cantFail(setSimulatorOption(
+        device, "sample", llvm::Twine(launch.isSampled ? sampleBlocks : 0)));
+  }
+  execution.launches.push_back(launch);
+}
+
+void Caller::observe(bool printNotes) {
+  call.observer = {this};
+  call.observer.launch = [](void *self, const LowpKernel *kernel,
+                            int64_t blocks, const int64_t *words) {
+    static_cast<Caller *>(self)->onLaunch(kernel, blocks, words);
+  };
+  if (printNotes)
+    call.observer.note = [](void *, const char *text) {
+      llvm::errs() << "note: " << text << '\n';
+    };
+}
+
+Error Caller::upload(ArrayRef<reference::Tensor> inputs) {
+  for (auto [index, input] : llvm::enumerate(inputs)) {
+    Expected<DeviceTensor> tensor = DeviceTensor::allocate(
+        device, entry.arguments[index], input.getShape());
+    if (!tensor)
+      return tensor.takeError();
+    if (Error error = tensor->upload(device, input))
+      return error;
+    arguments.push_back(std::move(*tensor));
+  }
+  for (const DeviceTensor &tensor : arguments)
+    argumentViews.push_back(tensor.describe());
+  call.argumentCount = entry.argumentCount;
+  call.arguments = argumentViews.data();
+  return Error::success();
+}
+
+Error Caller::allocateResults() {
+  for (int64_t index = 0; index < entry.resultCount; ++index) {
+    SmallVector<int64_t> shape(entry.results[index].rank);
+    if (Error error =
+            toError(lowpResultSizes(module, &call, index, shape.data())))
+      return error;
+    if (Error error =
+            DeviceTensor::allocate(device, entry.results[index], shape)
+                .moveInto(results.emplace_back()))
+      return error;
+  }
+  for (const DeviceTensor &tensor : results)
+    resultViews.push_back(tensor.describe());
+  call.resultCount = entry.resultCount;
+  call.results = resultViews.data();
+  partial.resize(results.size() + 1);
+
+  if (Error error =
+          toError(lowpWorkspaceSize(module, &call, &call.workspaceBytes)))
+    return error;
+  if (Error error =
+          Buffer::allocate(device, call.workspaceBytes).moveInto(workspace))
+    return error;
+  call.workspace = workspace.data();
+  return Error::success();
+}
+
+Error Caller::prepare() {
+  if (Error error =
+          toError(lowpPreparedSize(module, &call, &call.prepared.bytes)))
+    return error;
+  if (Error error =
+          Buffer::allocate(device, call.prepared.bytes).moveInto(prepared))
+    return error;
+  call.prepared.data = prepared.data();
+  observe(/*printNotes=*/true);
+  if (Error error = toError(lowpPrepare(module, &call)))
+    return error;
+  if (Error error = toError(lowpSynchronize(device.get(), call.stream)))
+    return error;
+  // As a user would, so that a run which still read them would fault.
+  for (auto [index, tensor] : llvm::enumerate(arguments))
+    if (entry.arguments[index].use == LOWP_USE_PREPARED)
+      tensor.buffer = {};
+  return Error::success();
+}
+
+/// The host cannot tell a kernel's reads from its writes, so a launch is
+/// sampled only if no later one is given any writable buffer that it is given.
+Error Caller::chooseSamples(ArrayRef<WantedResult> wanted, int64_t blocks) {
+  sampleBlocks = blocks;
+  stage = Stage::Plan;
+  observe(/*printNotes=*/false);
+  int64_t unused = 0;
+  if (Error error = toError(lowpWorkspaceSize(module, &call, &unused)))
+    return error;
+  llvm::BitVector needed(partial.size());
+  for (auto [index, result] : llvm::enumerate(wanted))
+    needed[index] = result.whole;
+  for (auto &[launch, buffers] : llvm::reverse(plan)) {
+    launch.isSampled =
+        blocks > 0 && launch.blocks > 3 * blocks && !needed.anyCommon(buffers);
+    if (launch.isSampled)
+      partial |= buffers;
+    needed |= buffers;
+  }
+  return Error::success();
+}
+
+Error Caller::run() {
+  stage = Stage::Run;
+  observe(/*printNotes=*/true);
+  if (Error error = toError(lowpRun(module, &call)))
+    return error;
+  return toError(lowpSynchronize(device.get(), call.stream));
+}
+
+Error Caller::download(ArrayRef<WantedResult> wanted) {
+  for (auto [index, tensor] : llvm::enumerate(results)) {
+    reference::DeviceResult &result = execution.results.emplace_back();
+    if (Error error = tensor.download(device, wanted[index].elementType)
+                          .moveInto(result.values))
+      return error;
+    if (partial[index])
+      result.written = tensor.getWritten(device);
+  }
+  return Error::success();
+}
+
+Expected<Execution> run::execute(const Program &program,
+                                 ArrayRef<reference::Tensor> inputs,
+                                 ArrayRef<WantedResult> wanted,
+                                 int64_t sampleBlocks) {
+  const LowpEntry &entry = program.descriptor->entries[0];
+  if (std::ssize(inputs) != entry.argumentCount ||
+      std::ssize(wanted) != entry.resultCount)
+    return llvm::createStringError(
+        "the compiled function has other parts than its source");
+  Caller caller(program);
+  if (Error error = caller.upload(inputs))
+    return error;
+  if (Error error = caller.allocateResults())
+    return error;
+  if (Error error = caller.prepare())
+    return error;
+  if (Error error = caller.chooseSamples(wanted, sampleBlocks))
+    return error;
+  if (Error error = caller.run())
+    return error;
+  if (Error error = caller.download(wanted))
+    return error;
+  return std::move(caller.execution);
+}
+
+static void writeLaunch(llvm::json::OStream &json, const Device &simulator,
+                        size_t index, bool isPrepare) {
+  LowpSimLaunch counts{};
+  LOWP_SIMULATOR(simulator, lowpSimGetLaunch)(index, &counts);
+  json.attribute("name", counts.name);
+  json.attribute("prepare", isPrepare);
+  json.attribute("blocks", counts.blocks);
+  json.attribute("threads", counts.threads);
+  json.attribute("instructions", counts.instructions);
+  json.attribute("mma_instructions", counts.mmaInstructions);
+  json.attribute("global_load_bytes", counts.globalLoadBytes);
+  json.attribute("global_store_bytes", counts.globalStoreBytes);
+  json.attribute("async_bytes_in_flight", counts.asyncBytesInFlight);
+  json.attribute("shared_bank_conflicts", counts.sharedBankConflicts);
+  json.attribute("shared_bytes", counts.sharedBytes);
+  json.attribute("blocks_run", counts.blocksRun);
+  json.attribute("extrapolated", counts.extrapolated != 0);
+  json.attributeObject("forms", [&] {
+    for (size_t position = 0; position < counts.forms; ++position) {
+      const char *form = nullptr;
+      uint64_t count = 0;
+      LOWP_SIMULATOR(simulator, lowpSimGetForm)(index, position, &form, &count);
+      json.attribute(form, count);
+    }
+  });
+}
+
+void run::writeStats(llvm::raw_ostream &stream, const Device &simulator,
+                     ArrayRef<Launch> launches, bool countOnly) {
+  llvm::json::OStream json(stream, /*IndentSize=*/2);
+  json.object([&] {
+    json.attribute("count_only", countOnly);
+    json.attributeArray("kernels", [&] {
+      for (size_t index = 0; index < launches.size(); ++index)
+        json.object([&] {
+          writeLaunch(json, simulator, index, launches[index].isPrepare);
+        });
+    });
+  });
+  stream << '\n';
+}

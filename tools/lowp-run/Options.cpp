@@ -1,0 +1,65 @@
+//===- Options.cpp - The command line of lowp-run -------------------------===//
+
+#include "Options.h"
+
+#include "Tool.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace lowp;
+using namespace lowp::run;
+
+/// The name of the first of `flags` that was given, or "".
+static StringRef findGiven(ArrayRef<const cl::Option *> flags) {
+  for (const cl::Option *flag : flags)
+    if (flag->getNumOccurrences() > 0)
+      return flag->ArgStr;
+  return "";
+}
+
+LogicalResult Options::verify() const {
+  if (!isReference() && failed(checkGpuTarget(target, "ref")))
+    return failure();
+  if (!llvm::is_contained({"auto", "gpu", "sim"}, StringRef(device)))
+    return reportError("unknown device '" + device +
+                       "'; pass --device with one of auto, gpu, sim");
+  if (!llvm::is_contained({"forward", "reversed", "shuffled"},
+                          StringRef(blockOrder)))
+    return reportError("unknown order '" + blockOrder +
+                       "'; pass --block-order with one of forward, reversed, "
+                       "shuffled");
+  if (const StringRef flag =
+          findGiven({&sampleBlocks, &countOnly, &blockOrder, &smCount});
+      isReference() && !flag.empty())
+    return reportError(
+        "--" + flag + " is for the simulator, which --target ref does not use");
+  if (!inputs.empty() && !sizes.empty())
+    return reportError("--size is for random inputs, and the files of --input "
+                       "have their own sizes");
+  if (countOnly && (check || !outputs.empty()))
+    return reportError("--count-only computes no values, so it cannot go with "
+                       "--check or --output");
+  if (sampleBlocks > 0 && !outputs.empty())
+    return reportError("--sample-blocks computes only part of each result, so "
+                       "it cannot go with --output");
+  llvm::StringSet<> paths{stats};
+  for (const std::string &path : outputs)
+    if (!path.empty() && path != "/dev/null" && !paths.insert(path).second)
+      return reportError("two outputs are both named " + path);
+  return success();
+}
+
+LoadOptions Options::getLoadOptions() const {
+  DeviceChoice choice = DeviceChoice::Auto;
+  if (device != "auto")
+    choice = device == "gpu" ? DeviceChoice::Gpu : DeviceChoice::Simulator;
+  return {target,
+          ptxas,
+          choice,
+          findGiven({&stats, &sampleBlocks, &countOnly, &blockOrder, &smCount}),
+          {{"order", blockOrder},
+           {"seed", std::to_string(seed)},
+           {"sm_count", std::to_string(smCount)},
+           {"count_only", countOnly ? "1" : "0"}}};
+}

@@ -1,0 +1,312 @@
+//===- lowp-run.cpp - Runs a function, and checks it ----------------------===//
+
+#include "Execute.h"
+#include "Options.h"
+#include "OutputFile.h"
+#include "Tool.h"
+#include "lowp/Dialect/Host/IR/HostDialect.h"
+#include "lowp/Reference/Interpreter.h"
+#include "lowp/Reference/Signature.h"
+
+#include "llvm/Support/Format.h"
+
+using namespace mlir;
+using namespace lowp;
+using namespace lowp::run;
+using reference::Tensor;
+
+constexpr unsigned kDefaultDynamicSize = 16;
+constexpr int64_t kValuesShown = 6;
+
+static ArrayRef<int64_t> getShapeOrNone(Type type) {
+  return isa<QTensorType, RankedTensorType>(type) ? getTensorShape(type)
+                                                  : ArrayRef<int64_t>();
+}
+
+/// Sets the dynamic sizes of `types` from --size.
+static FailureOr<SmallVector<Type>> applySizes(TypeRange types,
+                                               ArrayRef<unsigned> sizes) {
+  size_t dynamic = 0;
+  for (const Type type : types)
+    dynamic += llvm::count_if(getShapeOrNone(type), ShapedType::isDynamic);
+  if (sizes.size() > dynamic || (sizes.size() > 1 && sizes.size() < dynamic))
+    return reportError("--size has " + Twine(sizes.size()) +
+                       " values, but the arguments have " + Twine(dynamic) +
+                       " dynamic sizes");
+  const unsigned common = sizes.empty() ? kDefaultDynamicSize : sizes.front();
+  SmallVector<Type> sized;
+  size_t next = 0;
+  for (Type type : types) {
+    SmallVector<int64_t> shape(getShapeOrNone(type));
+    for (int64_t &size : shape)
+      if (ShapedType::isDynamic(size))
+        size = sizes.size() > 1 ? sizes[next++] : common;
+    if (auto quantized = dyn_cast<QTensorType>(type))
+      type = quantized.withShape(shape);
+    else if (auto tensor = dyn_cast<RankedTensorType>(type))
+      type = tensor.clone(shape);
+    sized.push_back(type);
+  }
+  return sized;
+}
+
+/// In a lowered module each part stands for a whole argument or result.
+static FunctionType getPartSignature(host::EntryOp entry) {
+  auto getTypes = [](ArrayAttr parts) {
+    return llvm::map_to_vector(
+        parts.getAsRange<host::PartAttr>(),
+        [](host::PartAttr part) -> Type { return part.getType(); });
+  };
+  return FunctionType::get(entry.getContext(),
+                           getTypes(entry.getArgumentParts()),
+                           getTypes(entry.getResultParts()));
+}
+
+static void appendResults(func::FuncOp function, ValueRange values) {
+  function.front().getTerminator()->insertOperands(function.getNumResults(),
+                                                   values);
+  for (const Type type : values.getTypes())
+    std::ignore = function.insertResult(function.getNumResults(), type, {});
+}
+
+namespace {
+
+/// One run of the tool. Each step prints its own errors.
+class Runner {
+public:
+  Runner(const Options &options, ModuleOp module)
+      : options(options), module(module),
+        log(options.stats == "-" || llvm::is_contained(options.outputs, "-")
+                ? llvm::errs()
+                : llvm::outs()) {}
+
+  LogicalResult run();
+
+private:
+  LogicalResult findFunction();
+  LogicalResult openOutputs();
+  LogicalResult makeInputs();
+  LogicalResult interpret();
+  LogicalResult runOnDevice();
+  void printLaunches();
+  void printResults();
+  LogicalResult checkResults();
+  LogicalResult writeOutputs();
+
+  const Options &options;
+  ModuleOp module;
+  raw_ostream &log;
+
+  /// Null in a lowered module.
+  func::FuncOp function;
+  FunctionType signature;
+  SmallVector<reference::Slot> resultSlots;
+  /// Those of --output, then that of --stats.
+  SmallVector<std::unique_ptr<OutputFile>> files;
+  SmallVector<Tensor> inputs;
+  Program program;
+  Execution execution;
+  SmallVector<reference::DeviceIntermediate> intermediates;
+};
+
+} // namespace
+
+LogicalResult Runner::findFunction() {
+  const FailureOr<std::string> name = keepOnlyEntry(module, options.entry);
+  if (failed(name))
+    return failure();
+  function = module.lookupSymbol<func::FuncOp>(*name);
+  if (!function && (options.check || options.isReference()))
+    return reportError("the module is already lowered, so the reference cannot "
+                       "run it; pass its source");
+  signature = function
+                  ? function.getFunctionType()
+                  : getPartSignature(*module.getOps<host::EntryOp>().begin());
+  if (llvm::Error error =
+          reference::flatten(signature.getResults()).moveInto(resultSlots))
+    return reportError(std::move(error));
+  return success();
+}
+
+LogicalResult Runner::openOutputs() {
+  SmallVector<StringRef> paths(options.outputs.begin(), options.outputs.end());
+  if (!paths.empty() && paths.size() != resultSlots.size()) {
+    auto names = llvm::map_range(resultSlots, [](const reference::Slot &slot) {
+      return slot.describe("result");
+    });
+    return reportError("--output gives " + Twine(paths.size()) +
+                       " files, but the function needs " +
+                       Twine(resultSlots.size()) + ": " +
+                       llvm::join(names, ", "));
+  }
+  if (options.stats.getNumOccurrences() > 0)
+    paths.push_back(options.stats);
+  for (const StringRef path : paths)
+    if (llvm::Error error =
+            OutputFile::open(path).moveInto(files.emplace_back()))
+      return reportError(std::move(error));
+  return success();
+}
+
+LogicalResult Runner::makeInputs() {
+  const FailureOr<SmallVector<Type>> sized =
+      applySizes(signature.getInputs(), options.sizes);
+  if (failed(sized))
+    return failure();
+  llvm::Expected<SmallVector<Tensor>> made =
+      options.inputs.empty()
+          ? reference::randomInputs(*sized, options.seed)
+          : reference::readInputs(signature.getInputs(), options.inputs);
+  if (!made)
+    return reportError(made.takeError());
+  inputs = std::move(*made);
+  return success();
+}
+
+LogicalResult Runner::interpret() {
+  log << "device: the reference interpreter\n";
+  FailureOr<SmallVector<Tensor>> results =
+      reference::interpret(function, inputs);
+  if (failed(results))
+    return failure();
+  for (Tensor &result : *results)
+    execution.results.push_back({std::move(result), {}});
+  return success();
+}
+
+LogicalResult Runner::runOnDevice() {
+  IRMapping copies;
+  OwningOpRef<ModuleOp> copy = cast<ModuleOp>(module->clone(copies));
+  SmallVector<WantedResult> wanted;
+  for (const reference::Slot &slot : resultSlots)
+    wanted.push_back({slot.type.getElementType()});
+
+  // The check judges each kernel on what it really received, so the values that
+  // pass between kernels become results too.
+  if (options.check) {
+    const ValueRange returned = function.front().getTerminator()->getOperands();
+    SmallVector<Value> extra;
+    for (const Value value : reference::getNeededIntermediates(function)) {
+      if (llvm::is_contained(returned, value)) {
+        for (auto [slot, result] : llvm::zip(resultSlots, wanted))
+          result.whole |= returned[slot.owner] == value;
+        continue;
+      }
+      intermediates.push_back({value, {}});
+      wanted.push_back({getElementTypeOrSelf(value), /*whole=*/true});
+      extra.push_back(copies.lookup(value));
+    }
+    appendResults(cast<func::FuncOp>(copies.lookup(function.getOperation())),
+                  extra);
+  }
+
+  if (failed(lowerForTarget(*copy, options.target)) ||
+      failed(
+          loadProgram(std::move(copy), options.getLoadOptions(), program, log)))
+    return failure();
+  log.flush();
+  if (llvm::Error error = execute(program, inputs, wanted, options.sampleBlocks)
+                              .moveInto(execution))
+    return reportError(std::move(error));
+  for (reference::DeviceIntermediate &intermediate :
+       llvm::reverse(intermediates))
+    intermediate.values = execution.results.pop_back_val().values;
+  printLaunches();
+  return success();
+}
+
+void Runner::printLaunches() {
+  for (const Launch &launch : execution.launches) {
+    const LowpKernel &kernel = *launch.kernel;
+    if (options.printSchedule) {
+      log << (launch.isPrepare ? "prepare: " : "launch: ") << kernel.name
+          << ", " << launch.blocks << " blocks of " << kernel.threads
+          << " threads, " << kernel.sharedBytes << " shared bytes\n";
+      if (*kernel.schedule)
+        log << "schedule: " << kernel.schedule << '\n';
+    }
+    if (launch.isSampled)
+      log << "sample: " << 3 * uint64_t{options.sampleBlocks} << " of "
+          << launch.blocks << " blocks of " << kernel.name << '\n';
+  }
+}
+
+void Runner::printResults() {
+  for (auto [slot, result] : llvm::zip(resultSlots, execution.results)) {
+    const Tensor &values = result.values;
+    log << slot.describe("result") << ": "
+        << slot.type.clone(values.getShape());
+    if (result.written.empty() && !options.countOnly && values.size() > 0) {
+      log << " =";
+      for (int64_t at = 0; at < std::min(values.size(), kValuesShown); ++at)
+        log << llvm::format(" %g", values.get(at));
+      log << (values.size() > kValuesShown ? " ..." : "");
+    }
+    log << '\n';
+  }
+}
+
+LogicalResult Runner::checkResults() {
+  for (auto [slot, result] : llvm::zip(resultSlots, execution.results)) {
+    if (result.written.empty())
+      continue;
+    const int64_t written = llvm::count(result.written, true);
+    if (written == 0)
+      return reportError("the sampled blocks wrote nothing of " +
+                         slot.describe("result") +
+                         ", so there is nothing to check; raise "
+                         "--sample-blocks");
+    log << "sample: " << written << " of " << result.values.size()
+        << " elements of " << slot.describe("result") << " are checked\n";
+  }
+  const FailureOr<SmallVector<reference::Report>> reports =
+      reference::check(function, inputs, execution.results, intermediates);
+  if (failed(reports))
+    return failure();
+  bool passed = true;
+  for (const reference::Report &report : *reports) {
+    passed &= report.passed();
+    if (report.passed())
+      log << "check: " << report.summary() << '\n';
+    else
+      std::ignore = reportError("check failed: " + report.summary());
+  }
+  return success(passed);
+}
+
+LogicalResult Runner::writeOutputs() {
+  for (size_t index = 0; index < options.outputs.size(); ++index)
+    reference::writeNpy(files[index]->stream(),
+                        execution.results[index].values);
+  if (files.size() > options.outputs.size())
+    writeStats(files.back()->stream(), program.device, execution.launches,
+               options.countOnly);
+  for (auto step : {&OutputFile::finish, &OutputFile::commit})
+    for (const std::unique_ptr<OutputFile> &file : files)
+      if (llvm::Error error = ((*file).*step)())
+        return reportError(std::move(error));
+  return success();
+}
+
+LogicalResult Runner::run() {
+  if (failed(findFunction()) || failed(openOutputs()) || failed(makeInputs()) ||
+      failed(options.isReference() ? interpret() : runOnDevice()))
+    return failure();
+  if (!options.check && options.outputs.empty())
+    printResults();
+  if (options.check && failed(checkResults()))
+    return failure();
+  return writeOutputs();
+}
+
+int main(int argc, char **argv) {
+  initializeTool();
+  Options options;
+  if (failed(parseOptions(argc, argv, options.category,
+                          "Runs a lowp function, and checks its results\n")) ||
+      failed(options.verify()))
+    return 1;
+  Source source;
+  const OwningOpRef<ModuleOp> module = source.load(options.source);
+  return module && succeeded(Runner(options, *module).run()) ? 0 : 1;
+}
