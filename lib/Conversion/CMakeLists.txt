@@ -1,1 +1,3 @@
 add_subdirectory(TileToNVVM)
+add_subdirectory(ExpandMath)
+add_subdirectory(LowpToTile)

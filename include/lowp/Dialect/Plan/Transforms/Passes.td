@@ -5,10 +5,18 @@
 
 include "mlir/Pass/PassBase.td"
 
+def InlineCallsPass : Pass<"lowp-inline-calls", "::mlir::ModuleOp"> {
+  let summary = "Inlines every call, and leaves only the public functions";
+  let description = [{
+    Recursion is an error, and so are calls that add more than 10000 ops to one
+    function.
+  }];
+}
+
 def EinsumToMatmulPass : Pass<"lowp-einsum-to-matmul", "::mlir::ModuleOp"> {
   let summary = "Gives each axis of an einsum its role in a batched matmul";
   let description = [{
-    Inlines calls, and turns each `lowp.einsum` into a `lowp_plan.matmul`. The
+    Turns each `lowp.einsum` into a `lowp_plan.matmul`. The
     quantized operand becomes `w`. Of two plain operands, `w` is the one marked
     `{lowp.weight}`, or else the second. An einsum of another form is an error.
   }];
@@ -26,6 +34,15 @@ def FusePass : Pass<"lowp-fuse", "::mlir::ModuleOp"> {
   let dependentDialects = ["::lowp::plan::PlanDialect", "::mlir::arith::ArithDialect",
                            "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
                            "::mlir::tensor::TensorDialect"];
+}
+
+def SchedulePass : Pass<"lowp-schedule", "::mlir::ModuleOp"> {
+  let summary = "Chooses tiles, warps, stages and an instruction for each matmul";
+  let description = [{
+    Writes the choice as `lowp.schedule`. A dynamic M gets a list, which the host
+    switches on. A schedule that is already there is checked and completed.
+  }];
+  let options = [Option<"target", "target", "std::string", "", "The GPU to plan for">];
 }
 
 #endif // LOWP_PLAN_PASSES

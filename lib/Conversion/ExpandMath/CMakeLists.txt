@@ -1,0 +1,1 @@
+lowp_library(LowpExpandMath ExpandMath.cpp)

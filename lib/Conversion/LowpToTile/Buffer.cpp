@@ -1,0 +1,105 @@
+//===- Buffer.cpp - Addressing strided tensors ----------------------------===//
+
+#include "Ops.h"
+
+using namespace mlir;
+using namespace lowp::tile;
+
+namespace lowp {
+
+void require(Expr condition, const Twine &message, ArrayRef<Expr> values) {
+  if (condition.constant() == 1)
+    return;
+  SmallVector<Value> slots;
+  for (Expr value : values)
+    slots.push_back(value.i64());
+  Builder &b = condition.getBuilder();
+  host::RequireOp::create(b, Value(condition), b.getStringAttr(message), slots);
+}
+
+Expr requireEqual(Expr lhs, Expr rhs, const Twine &message) {
+  require(equal(lhs, rhs), message, {lhs, rhs});
+  return rhs.constant() ? rhs : lhs;
+}
+
+bool isKernelScalar(Type type) {
+  if (auto integer = dyn_cast<IntegerType>(type))
+    return llvm::is_contained({1U, 4U, 8U, 16U, 32U, 64U}, integer.getWidth());
+  return isScaleType(type) || type.isF64();
+}
+
+Type computeType(Type scalar) {
+  if (isa<FloatType>(scalar))
+    return scalar;
+  return IntegerType::get(scalar.getContext(),
+                          scalar.isIndex() ? 64
+                                           : scalar.getIntOrFloatBitWidth());
+}
+
+Expr resizeInteger(Expr values, Type element, int64_t bits) {
+  Type type = values.getBuilder().getIntegerType(bits);
+  return element.isUnsignedInteger() || element.isInteger(1)
+             ? values.unsignedTo(type)
+             : values.to(type);
+}
+
+Buffer Buffer::dense(Expr pointer, Type element, int64_t bits,
+                     ArrayRef<Expr> sizes) {
+  Buffer buffer{pointer, element, bits, Exprs(sizes), Exprs(sizes.size())};
+  Expr stride = pointer.getBuilder().i64(1);
+  for (unsigned axis = buffer.rank(); axis-- > 0;) {
+    buffer.sizes[axis] = sizes[axis].i64();
+    buffer.strides[axis] = stride;
+    stride = stride * sizes[axis];
+    if (bits < 8 && axis + 1 == buffer.rank())
+      stride = ceilDiv(stride, 8 / bits) * (8 / bits);
+  }
+  return buffer;
+}
+
+Type Buffer::storageType() const {
+  return isa<FloatType>(element) ? element
+                                 : IntegerType::get(element.getContext(), bits);
+}
+
+Expr offsetOf(Builder &b, const Buffer &buffer, Coords coords) {
+  // Scalars are summed apart, so that each thread adds them only once.
+  Expr uniform = b.i64(0), varying;
+  for (auto [coord, size, stride] :
+       llvm::zip_equal(coords, buffer.sizes, buffer.strides)) {
+    if (!coord)
+      continue;
+    Expr term = b(coord).i64() * (size.constant() == 1 ? b.i64(0) : stride);
+    Expr &sum = isa<TensorType>(term.type()) ? varying : uniform;
+    sum = sum ? sum + term : term;
+  }
+  return varying ? varying + uniform : uniform;
+}
+
+static Expr offsetTile(Builder &b, const Buffer &buffer, Coords coords,
+                       Expr like) {
+  Expr offsets = offsetOf(b, buffer, coords);
+  return isa<TensorType>(offsets.type()) ? offsets
+                                         : b.broadcast(offsets, like.layout());
+}
+
+Expr loadElements(Builder &b, const Buffer &buffer, Coords coords, Expr mask) {
+  return b.load(buffer.pointer, offsetTile(b, buffer, coords, mask), mask,
+                buffer.storageType());
+}
+
+Expr loadValues(Builder &b, const Buffer &buffer, Coords coords, Expr mask) {
+  Expr stored = loadElements(b, buffer, coords, mask);
+  return buffer.element.isInteger(1) ? notEqual(stored, 0)
+                                     : stored.to(computeType(buffer.element));
+}
+
+void storeElements(Builder &b, const Buffer &buffer, Coords coords, Expr mask,
+                   Expr values) {
+  if (isa<IntegerType>(buffer.element))
+    values = resizeInteger(values, buffer.element, buffer.bits);
+  Expr like = isa<TensorType>(values.type()) ? values : mask;
+  b.store(values, buffer.pointer, offsetTile(b, buffer, coords, like), mask);
+}
+
+} // namespace lowp

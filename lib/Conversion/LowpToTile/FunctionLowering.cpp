@@ -1,0 +1,252 @@
+//===- FunctionLowering.cpp - Where each value of a function lives --------===//
+
+#include "Ops.h"
+
+using namespace mlir;
+using namespace lowp::tile;
+
+namespace lowp {
+
+/// Keeps each count of workspace elements, and of their bits, within an i64.
+static constexpr int64_t kMaxBufferElements = int64_t{1} << 48;
+
+static host::Role hostRole(PartRole role) {
+  switch (role) {
+  case PartRole::Codes:
+    return host::Role::Codes;
+  case PartRole::Scale:
+    return host::Role::Scale;
+  case PartRole::Zero:
+    return host::Role::Zero;
+  case PartRole::Offset:
+    return host::Role::Offset;
+  }
+  llvm_unreachable("a role is missing above");
+}
+
+static SmallVector<host::PartAttr> hostParts(Type type, unsigned owner = 0,
+                                             host::Use use = host::Use::Plain) {
+  MLIRContext *context = type.getContext();
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return {
+        host::PartAttr::get(context, tensor, host::Role::Tensor, owner, use)};
+  SmallVector<host::PartAttr> parts;
+  for (const Part &part : cast<QTensorType>(type).getParts())
+    parts.push_back(host::PartAttr::get(context, part.type, hostRole(part.role),
+                                        owner, use));
+  return parts;
+}
+
+static host::Use classifyArgument(func::FuncOp function,
+                                  BlockArgument argument) {
+  if (!function.getArgAttr(argument.getArgNumber(),
+                           LowpDialect::kWeightAttrName))
+    return host::Use::Plain;
+  bool packed = false;
+  for (OpOperand &use : argument.getUses()) {
+    auto matmul = dyn_cast<plan::MatmulOp>(use.getOwner());
+    if (matmul && &use == &matmul.getWMutable())
+      packed = true;
+    else if (!isa<DimOp, tensor::DimOp>(use.getOwner()))
+      return host::Use::Weight;
+  }
+  return packed ? host::Use::Prepared : host::Use::Weight;
+}
+
+static host::EntryOp createEntry(func::FuncOp function) {
+  SmallVector<host::PartAttr> arguments, results;
+  for (BlockArgument argument : function.getArguments())
+    arguments.append(hostParts(argument.getType(), argument.getArgNumber(),
+                               classifyArgument(function, argument)));
+  for (auto [owner, type] : llvm::enumerate(function.getResultTypes()))
+    results.append(hostParts(type, owner));
+  OpBuilder builder(function);
+  return host::EntryOp::create(builder, function.getLoc(), function.getName(),
+                               arguments, results);
+}
+
+/// The part that this one is another name for, if there is one.
+static std::optional<std::pair<Value, unsigned>> aliasedPart(Value value,
+                                                             unsigned part) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_present<AssembleOp, tensor::CastOp>(op))
+    return std::pair(op->getOperand(part), 0);
+  if (isa_and_present<DisassembleOp>(op))
+    return std::pair(op->getOperand(0),
+                     cast<OpResult>(value).getResultNumber());
+  // A quantize's given parts follow its input, in the order of its result's.
+  if (isa_and_present<QuantizeOp>(op) && part > 0 &&
+      part < op->getNumOperands())
+    return std::pair(op->getOperand(part), 0);
+  return std::nullopt;
+}
+
+static int64_t storageBits(std::pair<Value, unsigned> part) {
+  return hostParts(part.first.getType())[part.second].getStorageBits();
+}
+
+static Builder builderFor(Region &region, SymbolTable &kernels) {
+  return {region.getLoc(), OpBuilder::atBlockEnd(&region.front()), &kernels};
+}
+
+FunctionLowering::FunctionLowering(func::FuncOp function,
+                                   const TargetInfo &target,
+                                   SymbolTable &kernels)
+    : function(function), targetInfo(target), entry(createEntry(function)),
+      runBuilder(builderFor(entry.getRun(), kernels)),
+      prepareBuilder(builderFor(entry.getPrepare(), kernels)),
+      unprepareBuilder(builderFor(entry.getUnprepare(), kernels)) {
+  for (Value argument : function.getArguments())
+    tensors[argument] = readArgument(runBuilder, argument);
+
+  unsigned index = 0;
+  for (Value returned : function.front().back().getOperands())
+    for (unsigned part : llvm::seq(hostParts(returned.getType()).size())) {
+      PartRef origin(returned, part);
+      while (auto source = aliasedPart(origin.first, origin.second)) {
+        if (storageBits(*source) != storageBits(origin))
+          break;
+        origin = *source;
+      }
+      destinations.try_emplace(origin, index++);
+    }
+}
+
+std::string FunctionLowering::kernelName(StringRef job) {
+  return (function.getName() + "_" + job).str();
+}
+
+//===----------------------------------------------------------------------===//
+// Arguments
+//===----------------------------------------------------------------------===//
+
+Buffers FunctionLowering::readArgument(Builder &b, Value argument) {
+  unsigned owner = cast<BlockArgument>(argument).getArgNumber();
+  Buffers parts;
+  for (auto [index, part] :
+       llvm::enumerate(entry.getArgumentParts().getAsRange<host::PartAttr>())) {
+    if (part.getOwner() != owner)
+      continue;
+    RankedTensorType type = part.getType();
+    auto op = host::ArgumentOp::create(b, index, type.getRank());
+    Buffer buffer{b(op.getPointer()), type.getElementType(),
+                  part.getStorageBits(), b(ValueRange(op.getSizes())),
+                  b(ValueRange(op.getStrides()))};
+    for (auto [size, known] : llvm::zip_equal(buffer.sizes, type.getShape()))
+      if (ShapedType::isStatic(known))
+        size = b.i64(known);
+    parts.push_back(buffer);
+  }
+  if (auto type = dyn_cast<QTensorType>(argument.getType()))
+    requireBlockCounts(type, parts, "argument " + Twine(owner));
+  return parts;
+}
+
+bool FunctionLowering::isWeight(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  return argument && classifyArgument(function, argument) != host::Use::Plain;
+}
+
+Buffers FunctionLowering::prepareBuffers(Value weight) {
+  return readArgument(prepareBuilder, weight);
+}
+
+Buffers FunctionLowering::unprepareBuffers(Value weight) {
+  return readArgument(unprepareBuilder, weight);
+}
+
+//===----------------------------------------------------------------------===//
+// Computed values
+//===----------------------------------------------------------------------===//
+
+/// Checks sizes against a type, and makes constants of those that it fixes.
+static Exprs conformSizes(Builder &b, RankedTensorType type,
+                          ArrayRef<Expr> sizes) {
+  Exprs result;
+  for (auto [axis, size, known] : llvm::enumerate(sizes, type.getShape())) {
+    result.push_back(size.i64());
+    if (ShapedType::isStatic(known))
+      result.back() = requireEqual(
+          result.back(), b.i64(known),
+          llvm::formatv("a value of type {0} has size {{0} along axis {1}, but "
+                        "its type says {{1}",
+                        type, axis));
+  }
+  return result;
+}
+
+static void emitCopy(Builder &b, const Twine &name, const Buffer &source,
+                     const Buffer &target) {
+  emitMap(b, name, target, [&](Coords coords, Expr mask) {
+    return loadValues(b, source, coords, mask);
+  });
+}
+
+Buffer FunctionLowering::allocate(Type element, int64_t bits,
+                                  ArrayRef<Expr> sizes) {
+  Builder &b = runBuilder;
+  Expr bound = b.i64(1), rows = b.i64(1), row = b.i64(1);
+  for (Expr size : sizes) {
+    Expr factor = max(size.i64(), 1);
+    require(bound <= b.i64(kMaxBufferElements) / factor,
+            "an intermediate tensor has sizes that multiply to more than 2^48");
+    bound = bound * factor;
+    rows = rows * row;
+    row = size.i64();
+  }
+  Expr bytes = rows * ceilDiv(row * bits, 8);
+  return Buffer::dense(b(host::WorkspaceOp::create(b, Value(bytes))), element,
+                       bits, sizes);
+}
+
+Buffer FunctionLowering::resultBuffer(unsigned index, ArrayRef<Expr> sizes) {
+  filled.insert(index);
+  host::PartAttr part = entry.getResultPart(index);
+  auto op = host::ResultOp::create(runBuilder, index,
+                                   llvm::to_vector_of<Value>(sizes));
+  return {runBuilder(op.getPointer()), part.getType().getElementType(),
+          part.getStorageBits(), Exprs(sizes),
+          runBuilder(ValueRange(op.getStrides()))};
+}
+
+Buffer FunctionLowering::defineResult(Value value, ArrayRef<Expr> sizes) {
+  unsigned index = tensors[value].size();
+  host::PartAttr part = hostParts(value.getType())[index];
+  Exprs checked = conformSizes(runBuilder, part.getType(), sizes);
+  auto destination = destinations.find({value, index});
+  Buffer buffer = destination != destinations.end()
+                      ? resultBuffer(destination->second, checked)
+                      : allocate(part.getType().getElementType(),
+                                 part.getStorageBits(), checked);
+  tensors[value].push_back(buffer);
+  return buffer;
+}
+
+void FunctionLowering::defineAlias(Value value, Buffer source) {
+  host::PartAttr part = hostParts(value.getType())[tensors[value].size()];
+  // Kernels know how a qtensor's parts are stored, but ask a plain tensor.
+  if (isa<QTensorType>(value.getType()) && part.getStorageBits() != source.bits)
+    return emitCopy(runBuilder, kernelName("repack"), source,
+                    defineResult(value, source.sizes));
+  source.sizes = conformSizes(runBuilder, part.getType(), source.sizes);
+  tensors[value].push_back(source);
+}
+
+void FunctionLowering::defineScalar(Value value, Expr host) {
+  scalars[value] = host;
+}
+
+void FunctionLowering::finish() {
+  Operation &terminator = function.front().back();
+  runBuilder.setLoc(terminator.getLoc());
+  unsigned index = 0;
+  for (Value returned : terminator.getOperands())
+    for (const Buffer &part : buffers(returned)) {
+      if (!filled.contains(index))
+        emitCopy(runBuilder, kernelName("copy"), part,
+                 resultBuffer(index, part.sizes));
+      ++index;
+    }
+}
+
+} // namespace lowp

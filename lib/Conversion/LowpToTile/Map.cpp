@@ -1,0 +1,108 @@
+//===- Map.cpp - A kernel that computes each element of a buffer ----------===//
+//
+// A block of threads covers a box of 2^10 elements whose sides are powers of
+// two. The host deals out the ten bits of an element's index in the box: first
+// to the axis that has stride 1, then to the others from last to first. So for
+// a row-major 4096x32 target, bits 0-4 are the column and bits 5-9 the row, and
+// for a column-major one all ten are the row. One kernel thus coalesces under
+// any strides, and finds its coordinates with shifts and no division.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Ops.h"
+
+using namespace mlir;
+using namespace lowp::tile;
+
+namespace lowp {
+
+static constexpr int64_t kBoxBits = 10;
+static constexpr int64_t kMapWarps = 4;
+
+namespace {
+/// Host values, all i64.
+struct Box {
+  struct Side {
+    /// The axis takes `bits` bits of the index, from bit `shift` up.
+    Expr shift, bits;
+    /// The number of boxes along the axis.
+    Expr count;
+  };
+  SmallVector<Side> sides;
+  /// The bits that no axis took. An index that has one set is no element.
+  Expr spare;
+  Expr blocks;
+};
+} // namespace
+
+/// `min(ceil(log2(size)), kBoxBits)`.
+static Expr bitsToCover(Builder &b, Expr size) {
+  Expr bits = b.i64(0);
+  for (int64_t bit = 0; bit < kBoxBits; ++bit)
+    bits = bits + (size > (int64_t{1} << bit)).unsignedTo(b.getI64Type());
+  return bits;
+}
+
+static Box chooseBox(Builder &b, const Buffer &target) {
+  Expr zero = b.i64(0), one = b.i64(1);
+  // A target's elements do not overlap, so at most one axis is contiguous.
+  Exprs contiguous, wanted;
+  Expr used = zero;
+  for (auto [size, stride] : llvm::zip_equal(target.sizes, target.strides)) {
+    contiguous.push_back(equal(stride, 1) & (size > 1));
+    wanted.push_back(bitsToCover(b, size));
+    used = select(contiguous.back(), wanted.back(), used);
+  }
+
+  Box box{SmallVector<Box::Side>(target.rank()), zero, one};
+  if (target.bits < 8) {
+    // Bit 0 picks the half of a byte. Without a contiguous axis each element
+    // has a byte to itself.
+    box.spare = select(equal(used, 0), one, zero);
+    used = max(used, 1);
+  }
+  for (unsigned axis = target.rank(); axis-- > 0;) {
+    Expr taken = min(wanted[axis], b.i64(kBoxBits) - used);
+    Box::Side &side = box.sides[axis];
+    side.shift = select(contiguous[axis], zero, used);
+    side.bits = select(contiguous[axis], wanted[axis], taken);
+    side.count = (target.sizes[axis] + ((one << side.bits) - 1)) >> side.bits;
+    used = select(contiguous[axis], used, used + taken);
+    box.blocks = box.blocks * side.count;
+  }
+  box.spare = box.spare | (b.i64(1 << kBoxBits) - (one << used));
+  return box;
+}
+
+void emitMap(Builder &b, const Twine &name, const Buffer &target,
+             function_ref<Expr(Coords, Expr)> compute) {
+  Box box = chooseBox(b, target);
+  if (box.blocks.constant() == 0)
+    return;
+  int64_t pack = std::max<int64_t>(8 / target.bits, 1);
+  Layout layout = Layout::blocked({1 << kBoxBits}, pack, kMapWarps);
+  b.launch(name, kMapWarps, box.blocks, [&] {
+    Expr index = b.iota(layout, 0), block = b.blockId();
+    Expr mask = equal(index & box.spare.i32(), 0);
+    Exprs coords(target.rank());
+    for (unsigned axis = target.rank(); axis-- > 0;) {
+      const Box::Side &side = box.sides[axis];
+      Expr bits = side.bits.i32(), count = side.count.i32();
+      Expr origin = (axis == 0 ? block : block % count) << bits;
+      Expr within = (index >> side.shift.i32()) & ((b.i32(1) << bits) - 1);
+      coords[axis] = within + origin;
+      mask = mask & (coords[axis] < target.sizes[axis].i32());
+      if (axis > 0)
+        block = block / count;
+    }
+
+    Expr values = b.broadcast(compute(coords, mask), layout);
+    if (pack == 1)
+      return storeElements(b, target, coords, mask, values);
+    values = select(mask, values, b.integer(values.element(), 0));
+    b.store(values.to(target.storageType()), target.pointer,
+            b.broadcast(offsetOf(b, target, coords), layout), mask, pack);
+  });
+}
+
+} // namespace lowp

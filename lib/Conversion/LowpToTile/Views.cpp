@@ -1,0 +1,171 @@
+//===- Views.cpp - Constants, sizes and other names for a tensor ----------===//
+
+#include "Ops.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace lowp::tile;
+
+namespace lowp {
+
+//===----------------------------------------------------------------------===//
+// Constants
+//===----------------------------------------------------------------------===//
+
+static int64_t plainBits(Type element) {
+  return element.isInteger(1) ? 8 : element.getIntOrFloatBitWidth();
+}
+
+/// Stores 1-bit elements a byte each, and 4-bit ones two to a byte in each row.
+static DenseElementsAttr toBytes(DenseElementsAttr value) {
+  ShapedType type = value.getType();
+  int64_t pack = 8 / plainBits(type.getElementType());
+  int64_t row = type.getRank() == 0 ? 1 : type.getShape().back();
+  SmallVector<uint8_t> bytes;
+  for (auto [index, element] : llvm::enumerate(value.getValues<APInt>())) {
+    int64_t slot = static_cast<int64_t>(index) % row % pack;
+    if (slot == 0)
+      bytes.push_back(0);
+    bytes.back() |= element.getZExtValue() << (slot * 8 / pack);
+  }
+  return DenseElementsAttr::get(
+      RankedTensorType::get({static_cast<int64_t>(bytes.size())},
+                            IntegerType::get(value.getContext(), 8)),
+      ArrayRef(bytes));
+}
+
+static Expr placeConstant(Builder &b, DenseElementsAttr value) {
+  if (value.getElementType().getIntOrFloatBitWidth() < 8)
+    value = toBytes(value);
+  return b(host::ConstantOp::create(b, cast<ElementsAttr>(value)));
+}
+
+/// A tensor whose elements are all the same one in memory.
+static Buffer splatBuffer(Builder &b, TypedAttr element, const Exprs &sizes) {
+  Type type = element.getType();
+  auto value = DenseElementsAttr::get(RankedTensorType::get({1}, type),
+                                      Attribute(element));
+  return {placeConstant(b, value), type, plainBits(type), sizes,
+          Exprs(sizes.size(), b.i64(0))};
+}
+
+LogicalResult lower(arith::ConstantOp op, FunctionLowering &lowering) {
+  Builder &b = lowering.run();
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  if (!type)
+    return lowerHostArithmetic(op, lowering);
+  auto value = dyn_cast<DenseIntOrFPElementsAttr>(op.getValue());
+  if (!value)
+    return refuse(op.getLoc(), "this constant is not written as dense<...>",
+                  "pass it as an argument");
+  Exprs sizes = llvm::map_to_vector(type.getShape(),
+                                    [&](int64_t size) { return b.i64(size); });
+  Type element = type.getElementType();
+  Buffer buffer;
+  if (value.empty())
+    buffer = splatBuffer(b, b.getZeroAttr(element), sizes);
+  else if (value.isSplat())
+    buffer = splatBuffer(b, cast<TypedAttr>(value.getSplatValue<Attribute>()),
+                         sizes);
+  else
+    buffer = Buffer::dense(placeConstant(b, value), element, plainBits(element),
+                           sizes);
+  lowering.defineAlias(op, buffer);
+  return success();
+}
+
+/// The elements are unspecified, and zeros cost no memory.
+LogicalResult lower(tensor::EmptyOp op, FunctionLowering &lowering) {
+  Builder &b = lowering.run();
+  RankedTensorType type = op.getType();
+  Exprs sizes;
+  for (auto [axis, known] : llvm::enumerate(type.getShape())) {
+    Expr size = ShapedType::isStatic(known)
+                    ? b.i64(known)
+                    : lowering.scalar(op.getDynamicSize(axis));
+    // The size of another tensor is in range already.
+    if (!Value(size).getDefiningOp<host::ArgumentOp>())
+      require((size >= 0) & (size <= INT32_MAX),
+              "tensor.empty has size {0} along axis " + Twine(axis) +
+                  ", but a size must be from 0 to 2^31 - 1",
+              {size});
+    sizes.push_back(size);
+  }
+  lowering.defineAlias(
+      op, splatBuffer(b, b.getZeroAttr(type.getElementType()), sizes));
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Aliases
+//===----------------------------------------------------------------------===//
+
+LogicalResult lower(tensor::CastOp op, FunctionLowering &lowering) {
+  lowering.defineAlias(op, lowering.buffer(op.getSource()));
+  return success();
+}
+
+LogicalResult lower(AssembleOp op, FunctionLowering &lowering) {
+  Buffers parts;
+  for (Value part : op.getParts())
+    parts.push_back(lowering.buffer(part));
+  requireBlockCounts(op.getType(), parts, "lowp.assemble");
+  for (const Buffer &part : parts)
+    lowering.defineAlias(op, part);
+  return success();
+}
+
+LogicalResult lower(DisassembleOp op, FunctionLowering &lowering) {
+  for (auto [result, part] :
+       llvm::zip_equal(op.getParts(), lowering.buffers(op.getInput())))
+    lowering.defineAlias(result, part);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Scalars
+//===----------------------------------------------------------------------===//
+
+LogicalResult lower(tensor::DimOp op, FunctionLowering &lowering) {
+  Exprs sizes = lowering.buffer(op.getSource()).sizes;
+  int64_t axis = lowering.scalar(op.getIndex()).constant().value_or(-1);
+  if (axis < 0 || axis >= std::ssize(sizes))
+    return emitError(op.getLoc())
+           << "tensor.dim needs a constant axis below the tensor's rank, "
+           << sizes.size();
+  lowering.defineScalar(op, sizes[axis]);
+  return success();
+}
+
+LogicalResult lower(DimOp op, FunctionLowering &lowering) {
+  lowering.defineScalar(op, lowering.buffer(op.getInput()).sizes[op.getAxis()]);
+  return success();
+}
+
+bool isHostArithmetic(Operation *op) {
+  auto fitsHost = [](Type type) { return type.isIntOrIndex() || type.isF32(); };
+  return isa_and_present<arith::ArithDialect>(op->getDialect()) &&
+         !isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp,
+              arith::RemFOp>(op) &&
+         llvm::all_of(op->getOperandTypes(), fitsHost) &&
+         llvm::all_of(op->getResultTypes(), fitsHost);
+}
+
+LogicalResult lowerHostArithmetic(Operation *op, FunctionLowering &lowering) {
+  Exprs operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(lowering.scalar(operand));
+  // The host would trap where a kernel merely gives some value.
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op))
+    require(operands[1] > 0,
+            op->getName().getStringRef() +
+                " on scalars needs a positive divisor, but has {0}",
+            {operands[1]});
+  for (auto [result, value] : llvm::zip_equal(
+           op->getResults(), emitArithmetic(lowering.run(), op, operands)))
+    lowering.defineScalar(result, value);
+  return success();
+}
+
+} // namespace lowp

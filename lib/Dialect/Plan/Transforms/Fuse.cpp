@@ -1,0 +1,214 @@
+//===- Fuse.cpp - Moves elementwise ops into the matmul before them -------===//
+
+#include "lowp/Dialect/Plan/IR/PlanDialect.h"
+#include "lowp/Dialect/Plan/Transforms/Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace lowp::plan {
+#define GEN_PASS_DEF_FUSEPASS
+#include "lowp/Dialect/Plan/Transforms/Passes.h.inc"
+} // namespace lowp::plan
+
+using namespace mlir;
+using namespace lowp;
+using namespace lowp::plan;
+
+//===----------------------------------------------------------------------===//
+// Clearing the way
+//===----------------------------------------------------------------------===//
+
+static LogicalResult splatToFill(tensor::SplatOp op,
+                                 PatternRewriter &rewriter) {
+  Value empty = tensor::EmptyOp::create(rewriter, op.getLoc(), op.getType(),
+                                        op.getDynamicSizes());
+  rewriter.replaceOpWithNewOp<linalg::FillOp>(op, op.getInput(), empty);
+  return success();
+}
+
+/// Reads a size from the matmul's operand, so that it is no use of the result.
+static LogicalResult resolveMatmulDim(tensor::DimOp op,
+                                      PatternRewriter &rewriter) {
+  auto matmul = op.getSource().getDefiningOp<MatmulOp>();
+  std::optional<int64_t> axis = op.getConstantIndex();
+  if (!matmul || !axis)
+    return rewriter.notifyMatchFailure(op, "not a known axis of a matmul");
+  using Role = std::tuple<ArrayRef<int64_t>, Value, ArrayRef<int64_t>>;
+  for (auto [outAxes, source, sourceAxes] :
+       {Role(matmul.getOutBatch(), matmul.getX(), matmul.getXBatch()),
+        Role(matmul.getOutM(), matmul.getX(), matmul.getXM()),
+        Role(matmul.getOutN(), matmul.getW(), matmul.getWN())})
+    for (auto [outAxis, sourceAxis] : llvm::zip_equal(outAxes, sourceAxes)) {
+      if (outAxis != *axis)
+        continue;
+      if (isa<QTensorType>(source.getType()))
+        rewriter.replaceOpWithNewOp<DimOp>(op, source, sourceAxis);
+      else
+        rewriter.replaceOpWithNewOp<tensor::DimOp>(op, source, sourceAxis);
+      return success();
+    }
+  return rewriter.notifyMatchFailure(op, "the axis is out of range");
+}
+
+/// Linalg casts a dynamic operand where another operand fixes its size.
+static LogicalResult absorbCast(tensor::CastOp op, PatternRewriter &rewriter) {
+  auto matmul = op.getSource().getDefiningOp<MatmulOp>();
+  if (!matmul || !matmul->hasOneUse() || !tensor::canFoldIntoProducerOp(op))
+    return rewriter.notifyMatchFailure(op, "does not refine a matmul's type");
+  rewriter.modifyOpInPlace(matmul, [&] {
+    matmul.getResult().setType(cast<RankedTensorType>(op.getType()));
+  });
+  rewriter.replaceOp(op, matmul.getResult());
+  return success();
+}
+
+/// Work is never done twice, but a broadcast or a fill does none.
+static bool isWorthJoining(OpOperand *operand) {
+  Operation *producer = operand->get().getDefiningOp();
+  auto generic = dyn_cast_if_present<linalg::GenericOp>(producer);
+  if (!generic)
+    return producer != nullptr;
+  if (generic->hasOneUse())
+    return true;
+  return generic.getBody()->without_terminator().empty() &&
+         llvm::none_of(generic.getInputs(), [](Value input) {
+           return input.getDefiningOp<MatmulOp>();
+         });
+}
+
+//===----------------------------------------------------------------------===//
+// Epilogues
+//===----------------------------------------------------------------------===//
+
+static SetVector<Value> capturedBy(linalg::GenericOp op) {
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op.getRegion(), captured);
+  return captured;
+}
+
+/// Why `op` cannot join the epilogue of the matmul that gives `product`.
+static std::optional<StringRef> obstacleToFusion(linalg::GenericOp op,
+                                                 OpOperand &product) {
+  if (!product.get().hasOneUse())
+    return "the einsum's value has another use, so it must be stored";
+  if (op.getNumResults() != 1)
+    return "it has several results";
+  if (op.getNumReductionLoops() != 0 ||
+      !op.getIndexingMapMatchingResult(op->getResult(0)).isPermutation() ||
+      !llvm::all_of(op.getIndexingMapsArray(), isElementwiseMap))
+    return "it is not elementwise";
+  if (!op.getMatchingIndexingMap(&product).isPermutation())
+    return "it does not read each element of the einsum once";
+  if (!isScaleType(getElementTypeOrSelf(op->getResult(0))))
+    return "its result is not f16, bf16 or f32";
+  for (Operation &inner : op.getBody()->without_terminator())
+    if (!isScalarArithmetic(&inner))
+      return "it holds an op other than scalar arith and math";
+  if (!llvm::all_of(op->getOperandTypes(), llvm::IsaPred<RankedTensorType>) ||
+      !llvm::all_of(capturedBy(op), [](Value value) {
+        return value.getDefiningOp<arith::ConstantOp>();
+      }))
+    return "it uses a scalar that is not a constant";
+  return std::nullopt;
+}
+
+static void appendToEpilogue(linalg::GenericOp op, OpOperand &product,
+                             PatternRewriter &rewriter) {
+  auto matmul = product.get().getDefiningOp<MatmulOp>();
+  // The op may transpose, so its result has coordinates of its own.
+  AffineMap toLoops =
+      inversePermutation(op.getIndexingMapMatchingResult(op->getResult(0)));
+  AffineMap toProduct = op.getMatchingIndexingMap(&product).compose(toLoops);
+  auto moved = [&](ArrayRef<int64_t> axes) {
+    return llvm::map_to_vector(axes, [&](int64_t axis) -> int64_t {
+      return toProduct.getDimPosition(axis);
+    });
+  };
+  SmallVector<AffineMap> maps;
+  for (AffineMap map : matmul.getEpilogueMapsArray())
+    maps.push_back(map.compose(toProduct));
+
+  Block &body = matmul.getEpilogue().front();
+  auto yield = cast<YieldOp>(body.getTerminator());
+  IRMapping mapping;
+  rewriter.startOpModification(matmul);
+  for (OpOperand &operand : op->getOpOperands()) {
+    BlockArgument element = op.getMatchingBlockArgument(&operand);
+    if (&operand == &product) {
+      mapping.map(element, yield.getValue());
+    } else if (!element.use_empty()) {
+      matmul.getEpilogueInputsMutable().append(operand.get());
+      maps.push_back(op.getMatchingIndexingMap(&operand).compose(toLoops));
+      mapping.map(element,
+                  body.addArgument(element.getType(), element.getLoc()));
+    }
+  }
+  rewriter.setInsertionPoint(yield);
+  for (Value constant : capturedBy(op))
+    rewriter.clone(*constant.getDefiningOp(), mapping);
+  for (Operation &inner : op.getBody()->without_terminator())
+    rewriter.clone(inner, mapping);
+  rewriter.replaceOpWithNewOp<YieldOp>(
+      yield, mapping.lookup(op.getBody()->getTerminator()->getOperand(0)));
+
+  matmul.setEpilogueMapsAttr(rewriter.getAffineMapArrayAttr(maps));
+  matmul.setOutBatch(moved(matmul.getOutBatch()));
+  matmul.setOutM(moved(matmul.getOutM()));
+  matmul.setOutN(moved(matmul.getOutN()));
+  matmul.getResult().setType(
+      cast<RankedTensorType>(op->getResult(0).getType()));
+  rewriter.finalizeOpModification(matmul);
+  rewriter.moveOpBefore(matmul, op);
+  rewriter.replaceOp(op, matmul.getResult());
+}
+
+static LogicalResult fuseIntoMatmul(linalg::GenericOp op,
+                                    PatternRewriter &rewriter) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto matmul = operand.get().getDefiningOp<MatmulOp>();
+    if (matmul && matmul->getBlock() == op->getBlock() &&
+        op.payloadUsesValueFromOperand(&operand) &&
+        !obstacleToFusion(op, operand)) {
+      appendToEpilogue(op, operand, rewriter);
+      return success();
+    }
+  }
+  return rewriter.notifyMatchFailure(op, "consumes no matmul that can take it");
+}
+
+static void explainUnfused(linalg::GenericOp op) {
+  for (OpOperand &operand : op->getOpOperands())
+    if (operand.get().getDefiningOp<MatmulOp>())
+      if (std::optional<StringRef> obstacle = obstacleToFusion(op, operand)) {
+        emitRemark(op.getLoc())
+            << "this op is not fused into the einsum before it: " << *obstacle;
+        return;
+      }
+}
+
+namespace {
+struct Fuse : plan::impl::FusePassBase<Fuse> {
+  void runOnOperation() override {
+    MLIRContext *context = &getContext();
+    RewritePatternSet patterns(context);
+    patterns.add(splatToFill).add(resolveMatmulDim).add(absorbCast);
+    patterns.add(fuseIntoMatmul);
+    linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+    linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
+    linalg::populateElementwiseOpsFusionPatterns(patterns, isWorthJoining);
+    linalg::GenericOp::getCanonicalizationPatterns(patterns, context);
+    tensor::DimOp::getCanonicalizationPatterns(patterns, context);
+    tensor::EmptyOp::getCanonicalizationPatterns(patterns, context);
+    tensor::CastOp::getCanonicalizationPatterns(patterns, context);
+    // Stopping short of a fixed point costs a kernel, and the IR stays right.
+    (void)applyPatternsGreedily(getOperation(), std::move(patterns));
+    getOperation().walk(explainUnfused);
+  }
+};
+} // namespace
