@@ -39,14 +39,17 @@ void requireBlockCounts(QTensorType type, ArrayRef<Buffer> parts,
   ArrayRef<Expr> sizes = parts.front().sizes;
   Exprs counts =
       countBlocks(parts.front().pointer.getBuilder(), sizes, type.getBlock());
-  for (auto [part, buffer] :
-       llvm::drop_begin(llvm::zip_equal(type.getParts(), parts)))
-    for (auto [axis, size] : llvm::enumerate(buffer.sizes))
+  SmallVector<Part, 3> kinds = type.getParts();
+  SmallVector<Part, 3> roles = type.getParts();
+  for (size_t part = 1; part < parts.size(); ++part)
+    for (auto [axis, size, length] :
+         llvm::enumerate(parts[part].sizes, type.getBlock()))
       require(equal(size, counts[axis]),
-              "the " + stringifyPartRole(part.role) + " of " + owner +
+              "the " + stringifyPartRole(roles[part].role) + " of " + owner +
                   " has size {0} along axis " + Twine(axis) +
                   ", but {1} elements in blocks of " +
-                  Twine(type.getBlock()[axis]) + " need {2}",
+                  (isWholeAxis(length) ? "*" : std::to_string(length)) +
+                  " need {2}",
               {size, sizes[axis], counts[axis]});
 }
 
