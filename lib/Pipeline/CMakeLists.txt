@@ -1,0 +1,11 @@
+lowp_library(LowpPipeline
+  Pipeline.cpp
+  Registration.cpp
+  LINK
+  LowpDialect
+  LowpExpandMath
+  LowpHostTransforms
+  LowpPlanTransforms
+  LowpTileToNVVM
+  LowpTileTransforms
+  LowpToTile)

@@ -17,7 +17,7 @@ struct PipelineOptions {
 /// a nested module, `@kernels`, in the LLVM and NVVM dialects.
 void buildPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
 
-/// Registers `--lowp-pipeline` and `--lowp-tile-pipeline`, its second half.
+/// Registers `--lowp-pipeline` and `--lowp-lower-kernels`, its second half.
 void registerPipelines();
 
 } // namespace lowp

@@ -41,6 +41,20 @@ inline const TargetInfo *lookupTarget(llvm::StringRef name) {
   return nullptr;
 }
 
+/// The diagnostic for a name that `lookupTarget` does not know.
+inline std::string explainUnknownTarget(llvm::StringRef name) {
+  std::string text = "there is no GPU target '" + name.str() + "'";
+  int sm = 0;
+  if (name.consume_front("sm_") && !name.consumeInteger(10, sm) &&
+      sm < knownTargets().front().sm)
+    text += ": it lacks the instructions mma.m16n8k16 and cp.async, which "
+            "begin with sm_80";
+  text += "; choose one of";
+  for (const TargetInfo &target : knownTargets())
+    text += " " + target.name.str();
+  return text;
+}
+
 } // namespace lowp
 
 #endif // LOWP_TARGET_TARGETS_H

@@ -13,6 +13,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -93,6 +94,11 @@ public:
     for (Block *block : widened)
       block->eraseArguments(
           [](BlockArgument argument) { return isTile(argument.getType()); });
+    // Most offsets and masks are dead, since a vector uses only its first.
+    body.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+      if (isOpTriviallyDead(op))
+        op->erase();
+    });
   }
 
 private:

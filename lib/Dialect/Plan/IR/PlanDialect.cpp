@@ -16,6 +16,7 @@ using namespace lowp::plan;
 #include "lowp/Dialect/Plan/IR/PlanOps.cpp.inc"
 
 void PlanDialect::initialize() {
+  registerAttributes();
   addOperations<
 #define GET_OP_LIST
 #include "lowp/Dialect/Plan/IR/PlanOps.cpp.inc"

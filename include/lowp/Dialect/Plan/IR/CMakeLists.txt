@@ -3,3 +3,6 @@ lowp_tablegen(LowpPlanIncGen PlanOps.td
   PlanDialect.cpp.inc "-gen-dialect-defs -dialect=lowp_plan"
   PlanOps.h.inc -gen-op-decls
   PlanOps.cpp.inc -gen-op-defs)
+lowp_tablegen(LowpScheduleIncGen Schedule.td
+  Schedule.h.inc -gen-attrdef-decls
+  Schedule.cpp.inc -gen-attrdef-defs)

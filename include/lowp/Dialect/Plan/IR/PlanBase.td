@@ -14,6 +14,8 @@ def Plan_Dialect : Dialect {
     it. The scheduler writes its choice on the op as `lowp.schedule`.
   }];
   let dependentDialects = ["::lowp::LowpDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = "void registerAttributes();";
 }
 
 #endif // LOWP_PLAN_BASE

@@ -1,0 +1,38 @@
+//===- Schedule.td - How a matmul is cut up ----------------*- tablegen -*-===//
+
+#ifndef LOWP_PLAN_SCHEDULE
+#define LOWP_PLAN_SCHEDULE
+
+include "lowp/Dialect/Plan/IR/PlanBase.td"
+include "mlir/IR/AttrTypeBase.td"
+
+class Plan_Triple<string summary> : ArrayRefParameter<"int64_t", summary> {
+  let parser = "::lowp::plan::parseTriple($_parser)";
+  let printer = "$_printer << '['; ::llvm::interleaveComma($_self, $_printer); $_printer << ']'";
+}
+
+def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "One way to run a matmul";
+  let description = [{
+    `lowp.schedule` holds one of these, or a list in which a call takes the
+    first whose `max_m` is at least its M. See docs/scheduling.md.
+  }];
+  let parameters = (ins
+    OptionalParameter<"int64_t", "the largest M that it serves; 0 for any">:$max_m,
+    Plan_Triple<"m, n and k of what a block multiplies in one step">:$tile,
+    Plan_Triple<"how many warps share each side of the tile">:$warps,
+    "int64_t":$stages,
+    OptionalParameter<"int64_t", "blocks that share an SM; 0 to work it out">:$resident,
+    OptionalParameter<"int64_t", "blocks that share a tile; 0 to choose per call">:$split,
+    OptionalParameter<"::mlir::StringAttr", "a row of the MMA table">:$instruction);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    Mnk getTileSize() const { return {getTile()[0], getTile()[1], getTile()[2]}; }
+    Mnk getWarpGrid() const { return {getWarps()[0], getWarps()[1], getWarps()[2]}; }
+    ScheduleAttr withMaxM(int64_t maxM) const;
+  }];
+}
+
+#endif // LOWP_PLAN_SCHEDULE

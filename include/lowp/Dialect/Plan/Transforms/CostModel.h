@@ -1,0 +1,123 @@
+//===- CostModel.h - What a schedule needs and what it costs ----*- C++ -*-===//
+//
+// Costs are in SM clocks. They come from counts and the cards' published peaks,
+// and serve only to rank schedules: they are not predictions of time.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LOWP_DIALECT_PLAN_TRANSFORMS_COSTMODEL_H
+#define LOWP_DIALECT_PLAN_TRANSFORMS_COSTMODEL_H
+
+#include "lowp/Dialect/Plan/IR/Schedule.h"
+#include "lowp/Target/Targets.h"
+
+namespace lowp::plan {
+
+/// What the choice of a split needs to know of a kernel.
+struct BlockCosts {
+  int64_t resident;
+  /// One step along k, for a block that has its SM's full attention.
+  int64_t step;
+  /// Filling the pipeline for a tile, and finishing it.
+  int64_t restart;
+  /// Writing or reading one tile of partial sums.
+  int64_t partial;
+  /// The fence and the counter of a tile that several blocks share.
+  int64_t handshake;
+};
+
+/// How blocks share the steps of all tiles. Tile t takes places [t * period,
+/// t * period + steps) on a line, and block b does [b * chunk, (b + 1) *
+/// chunk). That covers one block for each tile, an even split of every tile,
+/// and equal runs that ignore the ends of tiles (stream-K).
+template <typename Int>
+struct Split {
+  Int chunk, period, cost;
+};
+
+inline int64_t ceilDiv(int64_t lhs, int64_t rhs) {
+  return (lhs + rhs - 1) / rhs;
+}
+inline int64_t select(bool condition, int64_t ifTrue, int64_t ifFalse) {
+  return condition ? ifTrue : ifFalse;
+}
+
+/// Every tile cut into at most `ways` runs of one length.
+template <typename Int>
+Split<Int> evenSplit(Int tiles, Int steps, Int sms, Int ways,
+                     const BlockCosts &costs) {
+  Int chunk = ceilDiv(steps, ways), sharers = ceilDiv(steps, chunk);
+  Int blocks = tiles * sharers;
+  Int cost = ceilDiv(blocks, sms) * chunk * costs.step +
+             ceilDiv(blocks, sms * costs.resident) * costs.restart;
+  Int reduction = (sharers + 1) * costs.partial + costs.handshake;
+  return {chunk, chunk * sharers, select(sharers > 1, cost + reduction, cost)};
+}
+
+/// The cheapest split. The scheduler calls this on numbers, and the lowering on
+/// `tile::Expr`, which makes host code that decides with the real M and SM
+/// count. All three arguments are positive.
+template <typename Int>
+Split<Int> chooseSplit(Int tiles, Int steps, Int sms, const BlockCosts &costs) {
+  // The last block adds up a tile's shares alone, so there must be few.
+  constexpr int64_t kMaxSharers = 16;
+  Int one = ceilDiv(tiles, tiles);
+  Split<Int> best = evenSplit(tiles, steps, sms, one, costs);
+  auto consider = [&](const Split<Int> &other) {
+    auto better = other.cost < best.cost;
+    best = {select(better, other.chunk, best.chunk),
+            select(better, other.period, best.period),
+            select(better, other.cost, best.cost)};
+  };
+  for (int64_t perSm = 1; perSm <= costs.resident; ++perSm) {
+    Int slots = sms * perSm;
+    Int ways = select(slots < tiles, one, slots / tiles);
+    consider(evenSplit(tiles, steps, sms,
+                       select(ways > kMaxSharers, one * kMaxSharers, ways),
+                       costs));
+
+    Int chunk = ceilDiv(tiles * steps, slots);
+    Int shortest = ceilDiv(steps, kMaxSharers);
+    chunk = select(chunk < shortest, shortest, chunk);
+    Int blocks = ceilDiv(tiles * steps, chunk);
+    // A block may end one tile and begin another, and a tile meet one block
+    // more.
+    consider({chunk, steps,
+              ceilDiv(blocks, sms) * chunk * costs.step +
+                  (ceilDiv(chunk, steps) + 1) * costs.restart +
+                  (ceilDiv(steps, chunk) + 3) * costs.partial +
+                  costs.handshake});
+  }
+  return best;
+}
+
+/// One schedule of a matmul with given weights, on a target.
+class CostModel {
+public:
+  CostModel(const TargetInfo &target, const WeightFormat &format,
+            ScheduleAttr schedule);
+
+  int64_t sharedBytes() const;
+  /// An estimate, for one thread.
+  int64_t registers() const;
+  /// Blocks that fit on one SM; 0 if not even one does.
+  int64_t mostResident() const;
+
+  /// For a block that has `m` rows of x, or a full tile of them.
+  BlockCosts blockCosts(int64_t m) const;
+  int64_t cost(int64_t batch, const Mnk &problem) const;
+
+private:
+  int64_t groupsPerWarp() const;
+  int64_t weightBytesPerStep() const;
+  int64_t instructionsPerWarpStep() const;
+
+  const TargetInfo &target;
+  const WeightFormat &format;
+  ScheduleAttr schedule;
+  Mnk tile, warps, warpTile;
+};
+
+} // namespace lowp::plan
+
+#endif // LOWP_DIALECT_PLAN_TRANSFORMS_COSTMODEL_H

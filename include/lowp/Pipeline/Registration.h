@@ -1,0 +1,18 @@
+//===- Registration.h - The dialects and passes of the tools ----*- C++ -*-===//
+
+#ifndef LOWP_PIPELINE_REGISTRATION_H
+#define LOWP_PIPELINE_REGISTRATION_H
+
+#include "mlir/IR/DialectRegistry.h"
+
+namespace lowp {
+
+/// Adds lowp's dialects, and the upstream ones that it reads or produces.
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// Gives lowp's own passes and pipelines their command-line names.
+void registerPasses();
+
+} // namespace lowp
+
+#endif // LOWP_PIPELINE_REGISTRATION_H

@@ -1,0 +1,225 @@
+//===- MatmulKernel.cpp - Tiles, split sums and the epilogue --------------===//
+//
+// A block takes a run of steps that may cover many tiles or part of one (see
+// `plan::Split`). A block that has only part of a tile leaves its f32 sums in
+// the workspace and counts itself in. The last to arrive adds all the parts in
+// the order of k, so no block waits and every run gives the same bits.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Matmul.h"
+
+#include "lowp/Dialect/Plan/Transforms/CostModel.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace lowp::matmul {
+
+/// A lane holds this many neighbouring sums of a row of the result.
+static constexpr int64_t kSumVector = 4;
+
+namespace {
+
+class MatmulKernel {
+public:
+  MatmulKernel(const Call &call, plan::ScheduleAttr schedule, int64_t maxM)
+      : call(call), b(call.lowering.run()), schedule(schedule),
+        size(schedule.getTileSize()) {
+    mTiles =
+        maxM != 0 && maxM <= size.m ? b.i64(1) : ceilDiv(call.ms.total, size.m);
+    nTiles = ceilDiv(call.ns.total, size.n);
+    steps = ceilDiv(max(call.k, 1), size.k);
+  }
+
+  void launch() {
+    // The factors are capped so that the products cannot wrap before the check.
+    constexpr int64_t kLimit = int64_t{1} << 30;
+    Expr tiles = min(mTiles * nTiles, kLimit) * call.batches.total;
+    require(min(tiles, kLimit) * steps < kLimit,
+            "the einsum is too large for one call: it has {0} tiles of {1} "
+            "steps, and the limit is 2^30 steps; split its batch",
+            {tiles, steps});
+    tiles = select(call.ms.total > 0, tiles, b.i64(0));
+    plan::Split<Expr> split = chooseSplit(max(tiles, 1));
+    Expr blocks = ceilDiv(tiles * split.period, split.chunk);
+
+    // A block shares at most two tiles: its first and its last.
+    Expr sharers = select(equal(split.chunk, steps), b.i64(0), blocks);
+    partials = b(host::WorkspaceOp::create(b, sharers * (2 * slotBytes())));
+    counters = b(host::WorkspaceOp::create(b, sharers * 4));
+    b.when(sharers > 0, [&] {
+      host::MemsetOp::create(b, counters, sharers * 4, /*value=*/0);
+    });
+
+    chunk = split.chunk.i32();
+    period = split.period.i32();
+    Expr total = (tiles * split.period).i32();
+    for (Expr *count : {&mTiles, &nTiles, &steps})
+      *count = max(*count, 1).i32();
+    vectorStores = canStoreVectors();
+
+    std::string name =
+        llvm::formatv("matmul_{0}x{1}x{2}", size.m, size.n, size.k);
+    func::FuncOp kernel =
+        b.launch(call.lowering.kernelName(name),
+                 schedule.getWarpGrid().volume(), blocks, [&] {
+                   Expr start = b.blockId() * chunk;
+                   Expr end = min(start + chunk, total);
+                   b.loop(start / period, (end - 1) / period + 1, {},
+                          [&](Expr index, const Exprs &) {
+                            emitTile(index, start, end);
+                            return Exprs();
+                          });
+                 });
+    kernel->setAttr(plan::kScheduleAttrName, schedule);
+    kernel->setAttr(tile::kResidentAttr,
+                    b.getI64IntegerAttr(schedule.getResident()));
+  }
+
+private:
+  int64_t slotBytes() const { return size.m * size.n * 4; }
+
+  plan::Split<Expr> chooseSplit(Expr tiles) {
+    // A kernel splits alike for every M of one tile, so in decode a row's bits
+    // change only where the kernel does.
+    plan::BlockCosts costs =
+        plan::CostModel(call.lowering.target(), call.w.packing.format, schedule)
+            .blockCosts(size.m);
+    Expr sms = b(host::SmCountOp::create(b));
+    if (int64_t ways = schedule.getSplit())
+      return plan::evenSplit(tiles, steps, sms, b.i64(ways), costs);
+    return plan::chooseSplit(tiles, steps, sms, costs);
+  }
+
+  Expr canStoreVectors() {
+    const Buffer &y = call.y;
+    if (call.ns.axes.empty())
+      return b.i1(false);
+    int64_t inner = call.ns.axes.back();
+    Expr all = y.sizes[inner];
+    for (int64_t axis = 0; axis < y.rank(); ++axis)
+      if (axis != inner)
+        all = all | y.strides[axis];
+    Expr address = b(host::AddressOp::create(b, y.pointer));
+    Expr whole = equal(y.sizes[inner] % kSumVector, 0);
+    return whole & equal(y.strides[inner], 1) & equal(all % kSumVector, 0) &
+           equal(address % (kSumVector * y.bits / 8), 0);
+  }
+
+  /// Tiles go down a band of rows of x before they go across, so the blocks
+  /// that run together share both their weights and their x in L2.
+  TilePlace placeOf(Expr index) {
+    constexpr int64_t kBand = 8;
+    Expr batch = b.i32(0);
+    if (call.batches.total.constant() != 1) {
+      batch = index / (mTiles * nTiles);
+      index = index % (mTiles * nTiles);
+    }
+    if (mTiles.constant().value_or(kBand + 1) <= kBand)
+      return {batch, index % mTiles * size.m, index / mTiles * size.n};
+    Expr top = index / (nTiles * kBand) * kBand;
+    Expr height = min(mTiles - top, kBand);
+    index = index - top * nTiles;
+    return {batch, (top + index % height) * size.m, index / height * size.n};
+  }
+
+  void emitTile(Expr index, Expr start, Expr end) {
+    TilePlace place = placeOf(index);
+    Expr origin = index * period;
+    Expr first = max(start - origin, 0), last = min(end - origin, steps);
+    Expr sums =
+        addAcrossWarps(emitMainLoop(call, schedule, place, first, last));
+    Exprs finished = b.choose(
+        last - first < steps,
+        [&] { return addAcrossBlocks(sums, origin, place); },
+        [&] { return Exprs{sums, b.i1(true)}; });
+    b.when(finished[1], [&] { storeResult(finished[0], place); });
+  }
+
+  /// The warps that split k trade their sums, so that each has all the parts of
+  /// fewer elements.
+  Expr addAcrossWarps(Expr sums) {
+    Layout traded = sums.layout();
+    tile::Bases parts;
+    for (tile::Coord &basis : traded.warps) {
+      if (basis[0] == 0)
+        continue;
+      parts.push_back(std::exchange(basis, {0, 0, 0}));
+      if (traded.registers.size() > llvm::Log2_64(kSumVector)) {
+        basis = traded.registers.back();
+        traded.registers.pop_back();
+      }
+    }
+    llvm::append_range(traded.registers, parts);
+    return b.reduce(tile::Combiner::Add, b.convert(sums, traded), 0);
+  }
+
+  /// Returns the whole sums, and whether this block is the one that has them.
+  Exprs addAcrossBlocks(Expr sums, Expr origin, const TilePlace &place) {
+    const Layout &layout = sums.layout();
+    Expr row = b.iota(layout, 2);
+    Expr offsets = row * size.n + b.iota(layout, 1);
+    Expr inside = row < call.ms.total.i32() - place.m;
+    auto slotOf = [&](Expr block) {
+      Expr second = (block * chunk < origin).unsignedTo(b.getI32Type());
+      return b.advance(partials, (block * 2 + second).i64() * slotBytes());
+    };
+    b.store(sums, slotOf(b.blockId()), offsets, inside, kSumVector);
+
+    // A shared tile runs past the end of its first block, so no two such tiles
+    // have the same first block, and it can name their counter.
+    Expr first = origin / chunk;
+    Expr count = (origin + steps - 1) / chunk - first + 1;
+    Expr isLast = equal(b.arrive(b.advance(counters, first * 4)) + 1, count);
+
+    // Small tiles load several parts at once, since latency is all they cost.
+    int64_t together = std::clamp<int64_t>(32 / layout.numRegisters(), 1, 4);
+    Expr trips = select(isLast, ceilDiv(count, together), b.i32(0));
+    Exprs whole =
+        b.loop(b.i32(0), trips, {b.integer(sums.type(), 0)},
+               [&](Expr trip, Exprs total) {
+                 for (int64_t i = 0; i < together; ++i) {
+                   Expr part = trip * together + i;
+                   Expr wanted = i == 0 ? inside : inside & (part < count);
+                   total[0] =
+                       total[0] + b.load(slotOf(first + part), offsets, wanted,
+                                         b.getF32Type(), kSumVector,
+                                         /*coherent=*/true);
+                 }
+                 return total;
+               });
+    return {whole[0], isLast};
+  }
+
+  void storeResult(Expr sums, const TilePlace &place) {
+    const Layout &layout = sums.layout();
+    Expr m = place.m + b.iota(layout, 2), n = place.n + b.iota(layout, 1);
+    Exprs coords(call.y.rank());
+    call.batches.delinearize(place.batch, coords);
+    call.ms.delinearize(m, coords);
+    call.ns.delinearize(n, coords);
+    Expr inside = (m < call.ms.total.i32()) & (n < call.ns.total.i32());
+    Expr values = emitEpilogue(call.op, call.lowering, sums, coords, inside);
+    auto store = [&](int64_t vector) {
+      Expr offsets = b.broadcast(offsetOf(b, call.y, coords), layout);
+      b.store(values, call.y.pointer, offsets, inside, vector);
+    };
+    b.when(vectorStores, [&] { store(kSumVector); }, [&] { store(1); });
+  }
+
+  const Call &call;
+  Builder &b;
+  plan::ScheduleAttr schedule;
+  Mnk size;
+  /// Host values. The counts are i32 once the kernel uses them.
+  Expr mTiles, nTiles, steps, chunk, period, partials, counters, vectorStores;
+};
+
+} // namespace
+
+void launchMatmul(const Call &call, plan::ScheduleAttr schedule, int64_t maxM) {
+  MatmulKernel(call, schedule, maxM).launch();
+}
+
+} // namespace lowp::matmul

@@ -1,0 +1,71 @@
+//===- Pipeline.cpp - From the lowp dialect to GPU kernels ----------------===//
+
+#include "lowp/Pipeline/Pipeline.h"
+
+#include "lowp/Conversion/ExpandMath.h"
+#include "lowp/Conversion/LowpToTile/Passes.h"
+#include "lowp/Conversion/TileToNVVM/Passes.h"
+#include "lowp/Dialect/Plan/Transforms/Passes.h"
+#include "lowp/Dialect/Tile/Transforms/Passes.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace lowp {
+
+/// Lowers the tile kernels in each nested module.
+static void buildKernelPipeline(OpPassManager &pm) {
+  OpPassManager &kernels = pm.nest<ModuleOp>();
+  OpPassManager &kernel = kernels.nest<func::FuncOp>();
+  kernel.addPass(createCSEPass());
+  kernel.addPass(tile::createPipelineFetchesPass());
+  kernel.addPass(tile::createExpandExchangesPass());
+  kernel.addPass(tile::createAllocateSharedPass());
+  kernels.addPass(tile::createTileToNVVMPass());
+  kernels.addPass(createCSEPass());
+  kernels.addPass(createExpandMathPass());
+  kernels.addPass(createSCFToControlFlowPass());
+  kernels.addPass(createConvertMathToLLVMPass());
+  kernels.addPass(createArithToLLVMConversionPass());
+  kernels.addPass(createConvertControlFlowToLLVMPass());
+  kernels.addPass(createUBToLLVMConversionPass());
+  kernels.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  pm.addPass(plan::createInlineCallsPass());
+  pm.addPass(plan::createEinsumToMatmulPass());
+  pm.addPass(plan::createFusePass());
+  pm.addPass(plan::createSchedulePass({options.target}));
+  pm.addPass(createLowpToTilePass({options.target}));
+  buildKernelPipeline(pm);
+}
+
+namespace {
+struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The GPU, such as sm_80")};
+};
+} // namespace
+
+void registerPipelines() {
+  PassPipelineRegistration<PipelineFlags>(
+      "lowp-pipeline", "Compiles lowp functions to host code and GPU kernels",
+      [](OpPassManager &pm, const PipelineFlags &flags) {
+        buildPipeline(pm, {flags.target});
+      });
+  PassPipelineRegistration<>(
+      "lowp-lower-kernels",
+      "The second half of --lowp-pipeline: from tile kernels to NVVM",
+      buildKernelPipeline);
+}
+
+} // namespace lowp
