@@ -116,10 +116,12 @@ void Block::releaseIfComplete(Barrier &barrier) {
           : std::popcount(barrier.waiting) < running)
     return;
 
-  if (std::popcount(barrier.waiting) == running) {
-    shared.syncBlock();
+  if (std::popcount(barrier.waiting) == running)
     notePeakBytesInFlight();
-  }
+  // Only a barrier without a thread count waits for warps to exit.
+  if (!barrier.expectedWarps ||
+      size_t(std::popcount(barrier.waiting)) == warps.size())
+    shared.syncBlock();
   forEachLane(barrier.waiting, [&](unsigned index) {
     shared.acquire(index, barrier.times);
     finishBarrierReduction(warps[index], barrier);

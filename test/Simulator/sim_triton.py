@@ -1,0 +1,67 @@
+"""Compiles Triton kernels with no GPU, and launches them in the simulator."""
+
+import functools
+import tempfile
+
+import numpy as np
+import triton
+from sim_driver import Buffer
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+_POINTEES = {
+    "float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64",
+    "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
+    "uint8": "u8", "uint16": "u16", "uint32": "u32", "uint64": "u64",
+}  # fmt: skip
+
+
+def _skip_ptxas(backend, stages, options, language, capability):
+    """The simulator reads PTX, and ptxas is most of the time that a compile takes."""
+    stages["cubin"] = lambda source, metadata: b""
+
+
+@functools.cache
+def _compile(kernel, sm, signature, constants, aligned, options):
+    source = ASTSource(
+        kernel,
+        dict(signature),
+        dict(constants),
+        {(index,): [["tt.divisibility", 16]] for index in aligned},
+    )
+    knobs = triton.knobs
+    with tempfile.TemporaryDirectory() as cache, knobs.cache.scope(), knobs.runtime.scope():
+        knobs.cache.dir = cache
+        knobs.runtime.add_stages_inspection_hook = _skip_ptxas
+        try:
+            compiled = triton.compile(source, GPUTarget("cuda", sm, 32), dict(options))
+        finally:
+            knobs.runtime.add_stages_inspection_hook = None
+        return compiled.asm["ptx"], compiled.metadata
+
+
+def _type_of(argument):
+    if isinstance(argument, Buffer):
+        return "*" + _POINTEES[argument.dtype.name]
+    return "fp32" if isinstance(argument, float) else "i32"
+
+
+def launch(sim, kernel, grid, *arguments, sm=80, num_warps=4, num_stages=3, edit=None, **constants):
+    """Specialises on alignment as Triton's own launcher does. `edit` may rewrite the PTX."""
+    signature = [*zip(kernel.arg_names, map(_type_of, arguments), strict=False)]
+    signature += [(name, "constexpr") for name in kernel.arg_names[len(arguments) :]]
+    aligned = [
+        index
+        for index, argument in enumerate(arguments)
+        if isinstance(argument, Buffer)
+        or (isinstance(argument, int | np.integer) and argument % 16 == 0)
+    ]
+    options = (("num_warps", num_warps), ("num_stages", num_stages))
+    ptx, metadata = _compile(
+        kernel, sm, tuple(signature), tuple(constants.items()), tuple(aligned), options
+    )
+    function = sim.load(edit(ptx) if edit else ptx, metadata.name)
+    scratch = (0, 0)  # Two more pointers, which these kernels do not use.
+    return sim.launch(
+        function, *arguments, *scratch, grid=grid, threads=32 * num_warps, shared=metadata.shared
+    )
