@@ -1,0 +1,22 @@
+# Three kinds of test live here: .mlir and .test files run under lit
+# (`lit build/test`), GoogleTest programs under ctest, and test_*.py under pytest.
+
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+
+find_package(GTest REQUIRED)
+
+# lowp_unit_test(<name> <sources>... [NO_MLIR] [LINK <libraries>...])
+# Builds test/bin/<name> and registers it with ctest.
+function(lowp_unit_test name)
+  cmake_parse_arguments(ARG "NO_MLIR" "" "LINK" ${ARGN})
+  add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
+  if(NOT ARG_NO_MLIR)
+    lowp_use_mlir(${name})
+  endif()
+  target_link_libraries(${name} PRIVATE ${ARG_LINK} GTest::gmock GTest::gtest_main)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                           ${PROJECT_BINARY_DIR}/test/bin)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+lowp_unit_test(LayoutTest Dialect/Tile/LayoutTest.cpp LINK LowpTileDialect)

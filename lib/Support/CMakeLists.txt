@@ -1,0 +1,1 @@
+lowp_library(LowpSupport Npy.cpp Source.cpp)

@@ -1,0 +1,47 @@
+//===- lowp-opt.cpp - Runs passes on lowp's IR ----------------------------===//
+
+#include "lowp/Pipeline/Registration.h"
+#include "lowp/Support/Source.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/Support/InitLLVM.h"
+
+#include "OutputFile.h"
+
+using namespace mlir;
+
+static int fail(llvm::Error error) {
+  llvm::errs() << "error: " << llvm::toString(std::move(error)) << '\n';
+  return EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+  DialectRegistry registry;
+  lowp::registerDialects(registry);
+  lowp::registerPasses();
+  registerTransformsPasses();
+  registerConvertElementwiseToLinalgPass();
+  registerLinalgGeneralizeNamedOpsPass();
+
+  auto [inputPath, outputPath] = registerAndParseCLIOptions(
+      argc, argv, "lowp's optimizer driver\n", registry);
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return asMainReturnCode(
+        MlirOptMain(argc, argv, inputPath, outputPath, registry));
+
+  llvm::InitLLVM init(argc, argv);
+  auto source = lowp::loadSource(inputPath);
+  if (!source)
+    return fail(source.takeError());
+  auto output = lowp::OutputFile::open(outputPath);
+  if (!output)
+    return fail(output.takeError());
+  if (failed(MlirOptMain((*output)->stream(), std::move(*source), registry,
+                         config)))
+    return EXIT_FAILURE;
+  if (llvm::Error error = (*output)->commit())
+    return fail(std::move(error));
+  return EXIT_SUCCESS;
+}
