@@ -25,7 +25,8 @@ public:
     }
     if (!snapshot.empty() && std::ranges::equal(snapshot, block.warps, isSame))
       return true;
-    if (++quietRounds >= 8 && std::has_single_bit(quietRounds))
+    ++quietRounds;
+    if (quietRounds >= 8 && std::has_single_bit(quietRounds))
       snapshot = block.warps;
     return false;
   }

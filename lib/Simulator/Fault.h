@@ -61,11 +61,15 @@ std::string concat(const Parts &...parts) {
   return out.str();
 }
 
+/// Parts are passed by value, so that a hot caller need not keep them in
+/// memory.
+// NOLINTBEGIN(performance-unnecessary-value-param)
 template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Status status,
                                                  Parts... parts) {
   throw Fault(status, concat(parts...));
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 } // namespace lowp::sim
 

@@ -62,12 +62,12 @@ static void emitBranch(Decoder &d, unsigned label) {
   d.inst.flow = Flow::Next;
 }
 
-static void runTrap(Warp &warp, const Inst &inst, Mask lanes) {
+static void runTrap(Warp &warp, const Inst &, Mask lanes) {
   fail(Status::LaunchFailed, "trap: thread ",
        warp.thread(std::countr_zero(lanes)), " aborted the kernel");
 }
 
-static void runFailedAssertion(Warp &warp, const Inst &inst, Mask lanes) {
+static void runFailedAssertion(Warp &warp, const Inst &, Mask lanes) {
   fail(Status::Assert, "failed assertion in thread ",
        warp.thread(std::countr_zero(lanes)));
 }

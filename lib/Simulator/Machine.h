@@ -14,8 +14,8 @@
 namespace lowp::sim {
 
 template <typename Visit>
-inline void forEachLane(Mask lanes, Visit visit) {
-  for (; lanes; lanes &= lanes - 1)
+[[gnu::always_inline]] inline void forEachLane(Mask lanes, Visit visit) {
+  for (; lanes; lanes &= lanes - 1) [[clang::always_inline]]
     visit(unsigned(std::countr_zero(lanes)));
 }
 

@@ -25,8 +25,8 @@ const Device *findDeviceFor(unsigned sm) {
 static uint64_t parseOptionNumber(std::string_view name, std::string_view value,
                                   uint64_t least, uint64_t most) {
   uint64_t number = 0;
-  const char *end = value.data() + value.size();
-  auto [stop, error] = std::from_chars(value.data(), end, number);
+  const char *begin = value.data(), *end = begin + value.size();
+  auto [stop, error] = std::from_chars(begin, end, number);
   if (error != std::errc() || stop != end || number < least || number > most)
     fail(Status::InvalidValue, "option '", name, "' takes an integer from ",
          least, " to ", most, ", not '", value, "'");

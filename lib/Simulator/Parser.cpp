@@ -393,17 +393,13 @@ void Parser::parseFunction(bool isKernel) {
 void Parser::parseHeader() {
   expect(".version");
   std::string_view version = lexer.peek();
-  size_t dot = version.find('.');
-  unsigned major = 0, minor = 0;
-  if (dot == version.npos)
+  unsigned major = 0;
+  std::from_chars(version.data(), version.data() + version.size(), major);
+  if (!major || version.find('.') == version.npos)
     reject("a version such as 8.7");
-  std::from_chars(version.data(), version.data() + dot, major);
-  std::from_chars(version.data() + dot + 1, version.data() + version.size(),
-                  minor);
-  ptx.version = 10 * major + minor;
-  if (major > 9 || ptx.version > 90)
+  if (major > 9)
     fail(Status::UnsupportedPtxVersion, "PTX ", version,
-         " is newer than 9.0, the latest that the simulator reads");
+         " is newer than 9, the latest that the simulator reads");
   lexer.next();
 
   expect(".target");

@@ -112,7 +112,6 @@ struct Function {
 
 struct Ptx {
   std::string_view text;
-  unsigned version = 0; // 10 * major + minor.
   std::string_view target;
   unsigned sm = 0;
   std::vector<Variable> variables;

@@ -16,8 +16,8 @@ SharedMemory::SharedMemory(uint32_t size, unsigned warps, bool ordersSomeWarps)
       readTimes(ordersSomeWarps ? 16 * steps.size() * warps : 0) {}
 
 void SharedMemory::startBlock() {
-  std::fill(values.begin(), values.end(), 0xFF);
-  std::fill(steps.begin(), steps.end(), 16);
+  std::ranges::fill(values, 0xFF);
+  std::ranges::fill(steps, 16);
   std::fill_n(&cells[0], steps.size(), Cell{});
   known = {};
   fenced = published = {};

@@ -45,7 +45,8 @@ public:
   const uint8_t *data() const { return values.data(); }
 
   /// Accesses are in bounds and aligned to `bytes`, a power of two up to 16.
-  void noteRead(uint32_t address, unsigned bytes, const Accessor &by) {
+  [[gnu::always_inline]] void noteRead(uint32_t address, unsigned bytes,
+                                       const Accessor &by) {
     unsigned step = splitFor(address, bytes);
     for (uint32_t at = address; at < address + bytes; at += step) {
       Cell &cell = cells[cellIndex(at)];

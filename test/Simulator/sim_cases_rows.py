@@ -155,7 +155,8 @@ def math_library(sim, rng, dtype):
     x = x.astype(np.float64)
     expected = np.array([
         np.sin(x * 2**20), np.exp(x), np.log(np.abs(x)), np.tanh(x), [*map(math.erf, x)],
-        np.abs(x) ** x, np.abs(x) ** -0.5, np.arctan(x), np.floor(x) + np.rint(x), np.cos(x * 2**40),
+        np.abs(x) ** x, np.abs(x) ** -0.5, np.arctan(x), np.floor(x) + np.rint(x),
+        np.cos(x * 2**40),
     ])  # fmt: skip
     # The library is good to 4 units in the last place, and NumPy to 1.
     assert_within(sim.download(y), expected, 10 * roundoff(dtype) * np.abs(expected))

@@ -126,7 +126,7 @@ def test_module_variables_and_attributes(sim):
         (lambda sim: sim.empty(2**50, np.uint8), "OUT_OF_MEMORY", "are free"),
         (lambda sim: sim.load("\x7fELF"), "INVALID_IMAGE", "runs PTX text"),
         (lambda sim: sim.load(""), "INVALID_PTX", "expected '.version'"),
-        (lambda sim: sim.load(".version 9.1"), "UNSUPPORTED_PTX_VERSION", "newer than 9.0"),
+        (lambda sim: sim.load(".version 10.0"), "UNSUPPORTED_PTX_VERSION", "newer than 9"),
         (lambda sim: sim.load(kernel(""), "other"), "NOT_FOUND", "no kernel 'other'"),
         (lambda sim: sim.load(kernel("", target="sm_100a")), "NO_BINARY_FOR_GPU", "cannot play"),
         (

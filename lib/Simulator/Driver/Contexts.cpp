@@ -51,7 +51,7 @@ extern "C" int cuDevicePrimaryCtxRelease(int device) {
   return cuDevicePrimaryCtxRelease_v2(device);
 }
 
-extern "C" int cuCtxCreate_v2(Handle *context, unsigned flags, int device) {
+extern "C" int cuCtxCreate_v2(Handle *context, unsigned /*flags*/, int device) {
   return callInitialized([&](Driver &driver) {
     checkDeviceOrdinal(device);
     contextStack.push_back(output(context) = driver.newHandle());
@@ -59,8 +59,8 @@ extern "C" int cuCtxCreate_v2(Handle *context, unsigned flags, int device) {
   });
 }
 
-extern "C" int cuCtxCreate_v4(Handle *context, void *parameters, unsigned flags,
-                              int device) {
+extern "C" int cuCtxCreate_v4(Handle *context, void * /*parameters*/,
+                              unsigned flags, int device) {
   return cuCtxCreate_v2(context, flags, device);
 }
 
@@ -115,7 +115,7 @@ extern "C" int cuCtxSynchronize() {
   return callInContext([](Driver &) {});
 }
 
-extern "C" int cuStreamCreate(Handle *stream, unsigned flags) {
+extern "C" int cuStreamCreate(Handle *stream, unsigned /*flags*/) {
   return callInContext([&](Driver &driver) {
     driver.streams.insert(output(stream) = driver.newHandle());
   });
@@ -136,7 +136,7 @@ extern "C" int cuStreamQuery(Handle stream) {
   return cuStreamSynchronize(stream);
 }
 
-extern "C" int cuEventCreate(Handle *event, unsigned flags) {
+extern "C" int cuEventCreate(Handle *event, unsigned /*flags*/) {
   return callInContext([&](Driver &driver) {
     driver.events.insert(output(event) = driver.newHandle());
   });
@@ -160,12 +160,12 @@ extern "C" int cuEventSynchronize(Handle event) {
   return cuEventRecord(event, 0);
 }
 
-extern "C" int cuStreamWaitEvent(Handle stream, Handle event, unsigned flags) {
+extern "C" int cuStreamWaitEvent(Handle stream, Handle event,
+                                 unsigned /*flags*/) {
   return cuEventRecord(event, stream);
 }
 
-extern "C" int cuEventElapsedTime(float *milliseconds, Handle start,
-                                  Handle end) {
+extern "C" int cuEventElapsedTime(float *, Handle, Handle) {
   return call([](Driver &) {
     fail(Status::NotSupported, "the simulator does not predict time");
   });

@@ -118,7 +118,7 @@ extern "C" int cuFuncSetAttribute(Handle handle, int attribute, int value) {
   });
 }
 
-extern "C" int cuFuncSetCacheConfig(Handle function, int config) {
+extern "C" int cuFuncSetCacheConfig(Handle function, int /*config*/) {
   return callInitialized(
       [&](Driver &driver) { Resolved::find(driver, function); });
 }

@@ -62,7 +62,7 @@ LOWP_SIM_INLINE static void runAsyncCopy(Warp &warp, const Inst &inst,
          " has begun ", kMaxCopies, " copies without waiting");
 }
 
-static void runCommitGroup(Warp &warp, const Inst &inst, Mask lanes) {
+static void runCommitGroup(Warp &warp, const Inst &, Mask lanes) {
   forEachLane(lanes, [&](unsigned lane) { ++warp.groupsCommitted[lane]; });
 }
 

@@ -64,7 +64,7 @@ void finishBarrierReduction(Warp &warp, const Barrier &barrier) {
   });
 }
 
-static void runWarpBarrier(Warp &warp, const Inst &inst, Mask lanes) {
+static void runWarpBarrier(Warp &warp, const Inst &, Mask) {
   warp.block->shared.syncWarp(warp.index);
 }
 

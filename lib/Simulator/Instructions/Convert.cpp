@@ -122,6 +122,9 @@ static bool emitHalfConversion(Decoder &d, const std::vector<Reg> &regs) {
     emitLanewise(d, {regs[0], regs[1], regs.back()}, [](float high, float low) {
       return Format::narrow(high) << 16 | Format::narrow(low);
     });
+  else if (from == kS32 && to == kF16) // What f32 would round overflows f16.
+    emitLanewise(d, {regs[0], regs[1]},
+                 [](int32_t a) { return F16::narrow(float(a)); });
   else
     return false;
   return true;
