@@ -1,0 +1,88 @@
+//===- EinsumErrorModel.cpp - How far a correct einsum may err ------------===//
+//
+// docs/numerics.md derives each constant, under the same names.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Einsum.h"
+
+using namespace mlir;
+using namespace lowp;
+using namespace lowp::reference;
+
+static bool holdsInfinity(const Tensor &tensor) {
+  constexpr int64_t kChunk = 4096;
+  std::vector<double> values;
+  for (int64_t begin = 0; begin < tensor.size(); begin += kChunk) {
+    values.resize(std::min(kChunk, tensor.size() - begin));
+    tensor.read(begin, values);
+    if (llvm::any_of(values, [](double value) { return std::isinf(value); }))
+      return true;
+  }
+  return false;
+}
+
+EinsumErrorModel::EinsumErrorModel(EinsumOp op, ArrayRef<Parts> operands,
+                                   int64_t terms) {
+  int scaledOperands = 0;
+  double growth = 1;
+  llvm::SmallDenseSet<Type> plainFloats;
+  bool sumsInF64 = false;
+  for (auto [type, parts] : llvm::zip_equal(op.getOperandTypes(), operands)) {
+    if (!isa<QTensorType>(type)) {
+      Type element = parts[0].getElementType();
+      sumsInF64 |= element.isF64();
+      if (isa<FloatType>(element))
+        plainFloats.insert(element);
+      continue;
+    }
+    ++scaledOperands;
+    if (parts.size() > 2 && isa<FloatType>(parts[2].getElementType()))
+      growth *= 3;
+    hasInfiniteScale |= llvm::any_of(llvm::drop_begin(parts), holdsInfinity);
+  }
+  // The compute type is the plain operands' own. Two different ones join in
+  // f32.
+  if (scaledOperands > 0 && plainFloats.size() == 1)
+    operandPrecision = FloatFormat::of(*plainFloats.begin()).precision;
+  double operandError =
+      std::pow(1 + powerOfTwo(-operandPrecision), scaledOperands) - 1;
+
+  Builder builder(op.getContext());
+  FloatFormat accumulator =
+      FloatFormat::of(sumsInF64 ? builder.getF64Type() : builder.getF32Type());
+  double unit = powerOfTwo(1 - accumulator.precision);
+  auto n = static_cast<double>(terms);
+  double steps = 1.25 * n + 16;
+  double gamma = std::expm1(steps * unit);
+
+  worstRelative = operandError + (1 + operandError) * growth * gamma;
+  noiseRelative = (16 * growth + std::sqrt(n) / 4) * unit;
+  absolute = steps * accumulator.tiny();
+  overflowsAbove = accumulator.max / (growth * (1 + operandError));
+}
+
+std::pair<Interval, Interval>
+EinsumErrorModel::getIntervals(const TermSums &sums) const {
+  if (!std::isfinite(sums.exact)) {
+    // A kernel that splits an operand may meet inf - inf or inf * 0 on the way.
+    // One that scales a partial sum by inf never meets the reference's.
+    Interval special =
+        hasInfiniteScale ? Interval::anything() : Interval::of(sums.exact);
+    special.mayBeNaN = true;
+    return {special, special};
+  }
+  if (sums.magnitude > overflowsAbove)
+    return {Interval::anything(), Interval::anything()};
+  if (sums.magnitude == 0)
+    return {Interval::of(0), Interval::of(0)};
+
+  double worst = worstRelative * sums.magnitude + absolute;
+  // Magnitudes, so that the emulation's two errors cannot cancel by luck.
+  double emulated =
+      std::fabs(sums.roundingShift) + std::fabs(sums.truncated - sums.exact);
+  double likely =
+      std::min(worst, 2 * emulated + noiseRelative * sums.magnitude + absolute);
+  return {{sums.exact - worst, sums.exact + worst},
+          {sums.exact - likely, sums.exact + likely}};
+}

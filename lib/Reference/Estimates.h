@@ -1,0 +1,56 @@
+//===- Estimates.h - Values with the range a device may give ----*- C++ -*-===//
+
+#ifndef LOWP_LIB_REFERENCE_ESTIMATES_H
+#define LOWP_LIB_REFERENCE_ESTIMATES_H
+
+#include "Numbers.h"
+
+#include <vector>
+
+namespace lowp::reference {
+
+/// A closed range of numbers, which starts out empty, and perhaps NaN.
+struct Interval {
+  double low = kInfinity;
+  double high = -kInfinity;
+  bool mayBeNaN = false;
+
+  static Interval anything() { return {-kInfinity, kInfinity, true}; }
+  static Interval of(double value) {
+    Interval interval;
+    interval.include(value);
+    return interval;
+  }
+
+  void include(double value) {
+    mayBeNaN |= std::isnan(value);
+    low = value < low ? value : low;
+    high = value > high ? value : high;
+  }
+  bool contains(double value) const {
+    return std::isnan(value) ? mayBeNaN : low <= value && value <= high;
+  }
+  /// Rounding is monotonic, so the ends bound everything between them.
+  Interval rounded(FloatFormat format) const {
+    return {format.round(low), format.round(high), mayBeNaN};
+  }
+};
+
+/// Some elements of a tensor.
+struct Estimates {
+  /// What the program means.
+  std::vector<double> values;
+  /// What a correct kernel can give at worst, and what one can give that errs
+  /// twice as much as a plain emulation. Both are empty for exact values.
+  std::vector<Interval> worst;
+  std::vector<Interval> likely;
+
+  bool isExact() const { return worst.empty(); }
+};
+
+/// Row-major positions in a tensor.
+using Indices = std::vector<int64_t>;
+
+} // namespace lowp::reference
+
+#endif // LOWP_LIB_REFERENCE_ESTIMATES_H

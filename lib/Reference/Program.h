@@ -1,0 +1,100 @@
+//===- Program.h - A function and its inputs, being evaluated ---*- C++ -*-===//
+//
+// `Program` steps through a function. It works out every value's shape, but
+// stores a tensor only where a later op needs the whole of it. Everything else
+// is sampled: computed on demand, for the wanted elements only.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LOWP_LIB_REFERENCE_PROGRAM_H
+#define LOWP_LIB_REFERENCE_PROGRAM_H
+
+#include "Estimates.h"
+#include "Quantize.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+#include <map>
+
+namespace lowp::reference {
+
+/// How many elements to sample at once: enough that an einsum decodes each
+/// weight for many rows.
+inline constexpr int64_t kSampleSize = 1 << 19;
+
+/// The values outside `op` whose elements, not just sizes, it reads.
+llvm::SmallVector<mlir::Value> getDataOperands(mlir::Operation *op);
+
+/// Whether a correct kernel may compute `op` with an error, from exact
+/// operands.
+bool introducesError(mlir::Operation *op);
+
+class Program {
+public:
+  /// With `withIntervals`, inexact values carry their bounds.
+  explicit Program(bool withIntervals) : withIntervals(withIntervals) {}
+
+  /// Binds the arguments, then steps through the ops, calling `afterOp` on
+  /// each.
+  mlir::LogicalResult
+  run(mlir::func::FuncOp function, llvm::ArrayRef<Tensor> inputs,
+      llvm::function_ref<mlir::LogicalResult(mlir::Operation *)> afterOp = {});
+
+  llvm::ArrayRef<int64_t> getShape(mlir::Value value) const {
+    return states.at(value).shape;
+  }
+  bool isExact(mlir::Value value) const { return !states.at(value).inexact; }
+
+  /// Computes and stores the whole of an exact value.
+  mlir::FailureOr<Parts> materialize(mlir::Value value);
+
+  /// From now on, `value` is exactly this.
+  void store(mlir::Value value, Parts parts);
+
+  /// Computes some elements of a scalar or a plain tensor.
+  mlir::FailureOr<Estimates> sample(mlir::Value value,
+                                    const Indices &indices) const;
+
+private:
+  friend class Sampler;
+
+  struct State {
+    llvm::SmallVector<int64_t, 4> shape;
+    /// Empty unless the value is stored.
+    Parts parts;
+    bool inexact = false;
+    /// The longest chain of ops that sampling the value goes through.
+    int depth = 0;
+    /// For an einsum's result, its equation with the actual sizes.
+    std::optional<Equation> equation;
+  };
+
+  mlir::LogicalResult bindArguments(mlir::func::FuncOp function,
+                                    llvm::ArrayRef<Tensor> inputs);
+  mlir::LogicalResult step(mlir::Operation *op);
+  mlir::LogicalResult stepLowp(mlir::Operation *op);
+  mlir::LogicalResult stepEinsum(EinsumOp op, llvm::ArrayRef<Parts> operands);
+  mlir::LogicalResult stepTensor(mlir::Operation *op);
+  mlir::LogicalResult stepLinalg(mlir::linalg::LinalgOp op);
+  mlir::LogicalResult stepElementwise(mlir::Operation *op);
+
+  /// Records a value that will be sampled, after checking its shape and type.
+  mlir::LogicalResult define(mlir::Value value, llvm::ArrayRef<int64_t> shape);
+  mlir::LogicalResult storeScalar(mlir::Value value, int64_t number);
+  /// Fills the dynamic sizes of `shape` from `sizes`.
+  mlir::FailureOr<llvm::SmallVector<int64_t>>
+  resolveSizes(llvm::ArrayRef<int64_t> shape, mlir::ValueRange sizes);
+
+  bool withIntervals;
+  struct ByAddress {
+    bool operator()(mlir::Value a, mlir::Value b) const {
+      return std::less<>()(a.getAsOpaquePointer(), b.getAsOpaquePointer());
+    }
+  };
+  /// Not a DenseMap, so that references stay valid.
+  std::map<mlir::Value, State, ByAddress> states;
+};
+
+} // namespace lowp::reference
+
+#endif // LOWP_LIB_REFERENCE_PROGRAM_H

@@ -1,0 +1,121 @@
+//===- RandomInputs.cpp - Seeded inputs for a signature -------------------===//
+//
+// The standard library's distributions differ between implementations, so the
+// numbers are made here, from integers.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Numbers.h"
+#include "lowp/Reference/Signature.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace lowp;
+using namespace lowp::reference;
+
+namespace {
+/// SplitMix64.
+class RandomStream {
+public:
+  explicit RandomStream(uint64_t seed) : state(seed) {}
+
+  uint64_t bits() {
+    uint64_t z = state += 0x9E3779B97F4A7C15;
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
+    z = (z ^ z >> 27) * 0x94D049BB133111EB;
+    return z ^ z >> 31;
+  }
+
+  /// In [0, 1).
+  double uniform() { return static_cast<int64_t>(bits() >> 32) * 0x1p-32; }
+
+  /// The sum of three uniform numbers in (-1, 1): mean 0 and variance 1.
+  double bell() {
+    constexpr int64_t kMask = (1 << 21) - 1;
+    auto z = static_cast<int64_t>(bits() >> 1);
+    int64_t sum = (z & kMask) + (z >> 21 & kMask) + (z >> 42);
+    return static_cast<double>(2 * sum - 3 * kMask) * 0x1p-21;
+  }
+
+private:
+  uint64_t state;
+};
+} // namespace
+
+template <typename Generator>
+static void fillWith(Tensor &tensor, Generator generate) {
+  constexpr int64_t kChunk = 4096;
+  std::vector<double> values;
+  for (int64_t begin = 0; begin < tensor.size(); begin += kChunk) {
+    values.resize(std::min(kChunk, tensor.size() - begin));
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      values[i] = generate(begin + i);
+    tensor.write(begin, values);
+  }
+}
+
+static void fillPlain(Tensor &tensor, RandomStream random) {
+  if (isa<FloatType>(tensor.getElementType()))
+    return fillWith(tensor, [&](int64_t) { return random.bell(); });
+  // Wide integers stay within a byte's range, so that their sums do not wrap.
+  IntegerRange range = IntegerRange::of(tensor.getElementType());
+  double least = std::max(range.min, -128.0);
+  auto mask = static_cast<uint64_t>(std::min(range.max - range.min, 255.0));
+  fillWith(tensor, [&](int64_t) {
+    return least + static_cast<int>(random.bits() & mask);
+  });
+}
+
+/// Fills a part that has one element per block. `previous` is the part before
+/// it.
+static void fillBlockPart(Tensor &tensor, PartRole role, Type codeType,
+                          const Tensor &previous, RandomStream random) {
+  IntegerRange codes = IntegerRange::of(codeType);
+  double count = codes.max - codes.min + 1;
+  // The code that stands for 0 lies in the middle half of the range.
+  auto centre = [&] {
+    return codes.min + count * (0.25 + random.uniform() / 2);
+  };
+  if (role == PartRole::Scale)
+    return fillWith(tensor, [&](int64_t) {
+      return (0.5 + random.uniform()) * 0.125 / count;
+    });
+  if (role == PartRole::Offset)
+    return fillWith(tensor,
+                    [&](int64_t i) { return -centre() * previous.get(i); });
+  if (isa<FloatType>(tensor.getElementType()))
+    return fillWith(tensor, [&](int64_t) { return centre(); });
+  IntegerRange held = IntegerRange::of(tensor.getElementType());
+  fillWith(tensor, [&](int64_t) {
+    return std::clamp(std::floor(centre()), held.min, held.max);
+  });
+}
+
+llvm::Expected<SmallVector<Tensor>> reference::randomInputs(TypeRange types,
+                                                            uint64_t seed) {
+  llvm::Expected<SmallVector<Slot>> slots = flatten(types);
+  if (!slots)
+    return slots.takeError();
+  // A stream for each slot, so that the weights do not change with the batch.
+  RandomStream seeds(seed);
+  SmallVector<Tensor> tensors;
+  for (const Slot &slot : *slots) {
+    if (!slot.type.hasStaticShape())
+      return llvm::createStringError(llvm::formatv(
+          "cannot make a random {0} for {1}, which has a dynamic size",
+          slot.type, slot.describe("argument")));
+    llvm::Expected<Tensor> tensor =
+        Tensor::create(slot.type.getElementType(), slot.type.getShape());
+    if (!tensor)
+      return tensor.takeError();
+    RandomStream random(seeds.bits());
+    if (!slot.role || slot.role == PartRole::Codes)
+      fillPlain(*tensor, random);
+    else
+      fillBlockPart(*tensor, *slot.role,
+                    cast<QTensorType>(types[slot.owner]).getCodeType(),
+                    tensors.back(), random);
+    tensors.push_back(std::move(*tensor));
+  }
+  return tensors;
+}

@@ -1,0 +1,232 @@
+//===- Sampler.cpp - Computing chosen elements of a value -----------------===//
+
+#include "Einsum.h"
+#include "Program.h"
+#include "ScalarOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <list>
+
+using namespace mlir;
+using namespace lowp;
+using namespace lowp::reference;
+
+/// Serves one request, recursing from a value to its operands.
+class lowp::reference::Sampler {
+public:
+  explicit Sampler(const Program &program) : program(program) {}
+
+  FailureOr<Estimates> sample(Value value, const Indices &indices);
+
+private:
+  FailureOr<Estimates> compute(OpResult value, const Indices &indices);
+  FailureOr<Estimates> computeLinalg(linalg::LinalgOp op, unsigned result,
+                                     const Indices &indices);
+  /// An op whose operands' elements are at hand, in a linalg body or outside.
+  FailureOr<Estimates> computeFrom(Operation *op,
+                                   ArrayRef<const Estimates *> operands,
+                                   size_t count);
+  /// The elements of `value` that go with `indices`; a scalar goes with all.
+  FailureOr<Estimates> sampleOrRepeat(Value value, const Indices &indices);
+
+  struct Memo {
+    Value value;
+    Indices indices;
+    Estimates estimates;
+  };
+
+  const Program &program;
+  /// Values with several uses, which could otherwise take exponential time.
+  std::list<Memo> memos;
+};
+
+static double toNumber(Attribute attribute) {
+  if (auto real = dyn_cast<FloatAttr>(attribute))
+    return real.getValueAsDouble();
+  auto integer = cast<IntegerAttr>(attribute);
+  APInt bits = integer.getValue();
+  APInt wide = holdsUnsigned(integer.getType()) ? bits.zext(65) : bits.sext(65);
+  return wide.abs().ugt(kMaxExactInteger)
+             ? kNaN
+             : static_cast<double>(wide.getSExtValue());
+}
+
+static FailureOr<Estimates> sampleConstant(arith::ConstantOp op,
+                                           const Indices &indices) {
+  Estimates result;
+  auto dense = dyn_cast<DenseElementsAttr>(op.getValue());
+  if (dense && !dense.isSplat()) {
+    auto elements = dense.getValues<Attribute>();
+    for (int64_t index : indices)
+      result.values.push_back(toNumber(elements[index]));
+  } else {
+    result.values.assign(
+        indices.size(),
+        toNumber(dense ? dense.getSplatValue<Attribute>() : op.getValue()));
+  }
+  if (getElementTypeOrSelf(op.getType()).isIntOrIndex() &&
+      llvm::any_of(result.values, [](double v) { return std::isnan(v); }))
+    return op.emitOpError()
+           << "holds an integer beyond the interpreter's limit of 2^53";
+  return result;
+}
+
+FailureOr<Estimates> Sampler::sampleOrRepeat(Value value,
+                                             const Indices &indices) {
+  if (isa<TensorType>(value.getType()))
+    return sample(value, indices);
+  FailureOr<Estimates> scalar = sample(value, {0});
+  if (failed(scalar))
+    return failure();
+  Estimates result;
+  result.values.assign(indices.size(), scalar->values.front());
+  if (!scalar->isExact()) {
+    result.worst.assign(indices.size(), scalar->worst.front());
+    result.likely.assign(indices.size(), scalar->likely.front());
+  }
+  return result;
+}
+
+FailureOr<Estimates> Sampler::computeFrom(Operation *op,
+                                          ArrayRef<const Estimates *> operands,
+                                          size_t count) {
+  Indices indices(count, 0);
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return sampleConstant(constant, indices);
+  auto extract = dyn_cast<tensor::ExtractOp>(op);
+  if (!extract)
+    return applyScalarOp(op, operands, program.withIntervals);
+
+  ArrayRef<int64_t> shape = program.getShape(extract.getTensor());
+  for (auto [size, coordinates] : llvm::zip_equal(shape, operands)) {
+    if (!coordinates->isExact())
+      return op->emitOpError() << "has an inexact index, which a check cannot "
+                                  "bound";
+    for (auto [index, value] : llvm::zip_equal(indices, coordinates->values)) {
+      auto at = static_cast<int64_t>(value);
+      if (at < 0 || at >= size)
+        return op->emitOpError() << "has the index " << at
+                                 << ", outside the shape " << formatList(shape);
+      index = index * size + at;
+    }
+  }
+  return sample(extract.getTensor(), indices);
+}
+
+/// The operands that `computeFrom` takes.
+static OperandRange getElementOperands(Operation *op) {
+  return op->getOperands().drop_front(isa<tensor::ExtractOp>(op) ? 1 : 0);
+}
+
+FailureOr<Estimates> Sampler::computeLinalg(linalg::LinalgOp op,
+                                            unsigned result,
+                                            const Indices &indices) {
+  // For each element, the value of each loop's index.
+  std::vector<Indices> loops(op.getNumLoops(), Indices(indices.size()));
+  AffineMap resultMap = op.getIndexingMapMatchingResult(op->getResult(result));
+  ArrayRef<int64_t> shape = program.getShape(op.getDpsInits()[result]);
+  for (auto [i, index] : llvm::enumerate(indices))
+    for (auto [axis, at] : llvm::enumerate(getCoordinates(index, shape)))
+      loops[resultMap.getDimPosition(axis)][i] = at;
+
+  llvm::DenseMap<Value, std::unique_ptr<Estimates>> known;
+  auto record = [&](Value value, FailureOr<Estimates> estimates) {
+    if (succeeded(estimates))
+      known[value] = std::make_unique<Estimates>(std::move(*estimates));
+    return LogicalResult(success(succeeded(estimates)));
+  };
+  auto lookUp = [&](Value value) -> const Estimates * {
+    if (!known.contains(value) &&
+        failed(record(value, sampleOrRepeat(value, indices))))
+      return nullptr;
+    return known[value].get();
+  };
+
+  for (OpOperand *operand : op.getOpOperandsMatchingBBargs()) {
+    if (!op.payloadUsesValueFromOperand(operand))
+      continue;
+    Indices places(indices.size(), 0);
+    for (auto [expr, stride] :
+         llvm::zip_equal(op.getMatchingIndexingMap(operand).getResults(),
+                         computeStrides(program.getShape(operand->get()))))
+      if (auto loop = dyn_cast<AffineDimExpr>(expr))
+        for (auto [place, at] : llvm::zip(places, loops[loop.getPosition()]))
+          place += at * stride;
+    if (failed(record(op.getMatchingBlockArgument(operand),
+                      sampleOrRepeat(operand->get(), places))))
+      return failure();
+  }
+
+  for (Operation &inner : op.getBlock()->without_terminator()) {
+    if (auto index = dyn_cast<linalg::IndexOp>(inner)) {
+      const Indices &loop = loops[index.getDim()];
+      known[index] = std::make_unique<Estimates>();
+      known[index]->values.assign(loop.begin(), loop.end());
+      continue;
+    }
+    auto operands = llvm::map_to_vector(getElementOperands(&inner), lookUp);
+    if (llvm::is_contained(operands, nullptr) ||
+        failed(record(inner.getResult(0),
+                      computeFrom(&inner, operands, indices.size()))))
+      return failure();
+  }
+  Value yielded = op.getBlock()->getTerminator()->getOperand(result);
+  if (!lookUp(yielded))
+    return failure();
+  return std::move(*known[yielded]);
+}
+
+FailureOr<Estimates> Sampler::compute(OpResult value, const Indices &indices) {
+  Operation *op = value.getOwner();
+  if (auto einsum = dyn_cast<EinsumOp>(op)) {
+    SmallVector<Parts> operands;
+    for (Value operand : op->getOperands())
+      operands.push_back(program.states.at(operand).parts);
+    return evaluateEinsum(einsum, *program.states.at(value).equation, operands,
+                          indices, program.withIntervals);
+  }
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+    return computeLinalg(structured, value.getResultNumber(), indices);
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return sampleConstant(constant, indices);
+  if (isa<tensor::EmptyOp>(op))
+    return op->emitOpError() << "has undefined elements, but they are read; "
+                                "fill it first";
+  if (isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+          tensor::SplatOp>(op))
+    return sampleOrRepeat(op->getOperand(0), indices);
+
+  std::list<Estimates> storage;
+  SmallVector<const Estimates *> operands;
+  for (Value operand : getElementOperands(op)) {
+    FailureOr<Estimates> estimates = sampleOrRepeat(operand, indices);
+    if (failed(estimates))
+      return failure();
+    operands.push_back(&storage.emplace_back(std::move(*estimates)));
+  }
+  return computeFrom(op, operands, indices.size());
+}
+
+FailureOr<Estimates> Sampler::sample(Value value, const Indices &indices) {
+  if (const Parts &parts = program.states.at(value).parts; !parts.empty()) {
+    Estimates stored;
+    stored.values.resize(indices.size());
+    parts.front().gather(0, indices, stored.values.data());
+    return stored;
+  }
+  for (const Memo &memo : memos)
+    if (memo.value == value && memo.indices == indices)
+      return memo.estimates;
+  FailureOr<Estimates> result = compute(cast<OpResult>(value), indices);
+  if (succeeded(result) && !value.hasOneUse())
+    memos.push_back({value, indices, *result});
+  return result;
+}
+
+FailureOr<Estimates> Program::sample(Value value,
+                                     const Indices &indices) const {
+  return Sampler(*this).sample(value, indices);
+}
