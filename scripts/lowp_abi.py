@@ -357,7 +357,7 @@ def _read_part(part: Any) -> Part:
 def _pack_tensors(tensors: Sequence[Tensor]) -> Any:
     packed = (_Tensor * len(tensors))()
     for slot, tensor in zip(packed, tensors, strict=True):
-        slot.data, slot.rank = tensor.address, len(tensor.shape)
+        slot.data, slot.rank = int(tensor.address), len(tensor.shape)
         slot.sizes = (_int * slot.rank)(*tensor.shape)
         if tensor.strides is not None:
             slot.strides = (_int * slot.rank)(*tensor.strides)

@@ -84,7 +84,6 @@ LowpStatus lowpAllocate(const LowpDevice *device, int64_t bytes,
       [&](const Driver &driver) {
         return bytes == 0 ? 0 : driver.cuMemAlloc_v2(&address, bytes);
       });
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the host never dereferences it.
   *memory = reinterpret_cast<void *>(address);
   return status;
 }

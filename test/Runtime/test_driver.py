@@ -92,3 +92,31 @@ def test_hopper_code_runs_only_on_hopper(tmp_path):
     hopper = build_caller(tmp_path, "sm_90a")
     assert run_on_fake([hopper], tmp_path, "SM=90")[0] == "load cubin"
     assert "is for sm_90a, but Fake GPU is sm_100" in run_on_fake([hopper], tmp_path, "SM=100")[-1]
+
+
+LOWP_RUN = [ROOT / "build/bin/lowp-run", "--target", "sm_80"]
+
+
+def test_lowp_run_takes_a_gpu_that_fits(tmp_path):
+    command = [*LOWP_RUN, INPUTS / "lowered.mlir", "--entry", "scale"]
+    lines = run_on_fake(command, tmp_path, "SM=80")
+    assert "device: GPU, Fake GPU" in lines and "load cubin" in lines
+    reason = "the module is for sm_80, but Fake GPU is sm_75; compile for that target"
+    assert f"device: simulator, as sm_80 ({reason})" in run_on_fake(command, tmp_path, "SM=75")
+    refusal = run_on_fake([*command, "--device", "gpu"], tmp_path, "SM=75")[0]
+    assert refusal.startswith(f"error: cannot use a GPU: {reason}")
+
+
+def test_check_fails_on_a_device_that_returns_zeros(tmp_path):
+    (tmp_path / "f.mlir").write_text("""
+        !q = !lowp.qtensor<8x32xi8, block = [1, *], scale = f32>
+        func.func @f(%q: !q) -> tensor<8x32xf32> {
+          %y = lowp.dequantize %q : !q -> tensor<8x32xf32>
+          return %y : tensor<8x32xf32>
+        }""")
+    command = [*LOWP_RUN, tmp_path / "f.mlir", "--check", "--output", tmp_path / "y.npy"]
+    lines = run_on_fake(
+        ["/bin/sh", "-c", '"$@"; echo "exit $?"', "sh", *command], tmp_path, "SM=80"
+    )
+    assert any("error: check failed: result 0" in line for line in lines)
+    assert lines[-1] == "exit 1" and not (tmp_path / "y.npy").exists()

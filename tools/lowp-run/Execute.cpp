@@ -2,10 +2,9 @@
 
 #include "Execute.h"
 
-#include "lowp/Simulator/Simulator.h"
-
 #include "llvm/ADT/BitVector.h"
-#include "llvm/Support/JSON.h"
+
+#include <unistd.h>
 
 using namespace lowp;
 using namespace lowp::run;
@@ -36,6 +35,8 @@ private:
   void onLaunch(const LowpKernel *kernel, int64_t blocks,
                 const int64_t *arguments);
   void observe(bool printNotes);
+  Error reserve(int64_t deviceBytes, int64_t hostBytes = 0);
+  Error reserve(const LowpPart &part, ArrayRef<int64_t> shape);
   llvm::BitVector getWritableBuffers(const LowpKernel &kernel,
                                      const int64_t *arguments) const;
 
@@ -46,6 +47,7 @@ private:
   std::vector<DeviceTensor> arguments, results;
   std::vector<LowpTensor> argumentViews, resultViews;
   Buffer prepared, workspace;
+  int64_t reservedBytes = 0;
 
   enum class Stage : uint8_t { Prepare, Plan, Run } stage = Stage::Prepare;
   /// The launches of the run, and which writable buffers each is given: a bit
@@ -98,8 +100,29 @@ void Caller::observe(bool printNotes) {
     };
 }
 
+/// The system promises more memory than it has, and kills the process that uses
+/// it. So the call keeps a total, which includes a simulated device's memory.
+Error Caller::reserve(int64_t deviceBytes, int64_t hostBytes) {
+  reservedBytes += hostBytes + (isSimulator(device) ? deviceBytes : 0);
+  const int64_t total = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (reservedBytes < total)
+    return Error::success();
+  return llvm::createStringError(
+      "the problem is too large for memory: it needs at least " +
+      llvm::Twine(reservedBytes >> 20) + " MiB, and this machine has " +
+      llvm::Twine(total >> 20));
+}
+
+Error Caller::reserve(const LowpPart &part, ArrayRef<int64_t> shape) {
+  const int64_t elements = llvm::product_of(shape);
+  return reserve(elements * part.bits / 8,
+                 elements * llvm::divideCeilSigned(part.bits, 8));
+}
+
 Error Caller::upload(ArrayRef<reference::Tensor> inputs) {
   for (auto [index, input] : llvm::enumerate(inputs)) {
+    if (Error error = reserve(entry.arguments[index], input.getShape()))
+      return error;
     Expected<DeviceTensor> tensor = DeviceTensor::allocate(
         device, entry.arguments[index], input.getShape());
     if (!tensor)
@@ -121,6 +144,8 @@ Error Caller::allocateResults() {
     if (Error error =
             toError(lowpResultSizes(module, &call, index, shape.data())))
       return error;
+    if (Error error = reserve(entry.results[index], shape))
+      return error;
     if (Error error =
             DeviceTensor::allocate(device, entry.results[index], shape)
                 .moveInto(results.emplace_back()))
@@ -135,6 +160,8 @@ Error Caller::allocateResults() {
   if (Error error =
           toError(lowpWorkspaceSize(module, &call, &call.workspaceBytes)))
     return error;
+  if (Error error = reserve(call.workspaceBytes))
+    return error;
   if (Error error =
           Buffer::allocate(device, call.workspaceBytes).moveInto(workspace))
     return error;
@@ -145,6 +172,8 @@ Error Caller::allocateResults() {
 Error Caller::prepare() {
   if (Error error =
           toError(lowpPreparedSize(module, &call, &call.prepared.bytes)))
+    return error;
+  if (Error error = reserve(call.prepared.bytes))
     return error;
   if (Error error =
           Buffer::allocate(device, call.prepared.bytes).moveInto(prepared))
@@ -171,16 +200,24 @@ Error Caller::chooseSamples(ArrayRef<WantedResult> wanted, int64_t blocks) {
   int64_t unused = 0;
   if (Error error = toError(lowpWorkspaceSize(module, &call, &unused)))
     return error;
-  llvm::BitVector needed(partial.size());
-  for (auto [index, result] : llvm::enumerate(wanted))
-    needed[index] = result.whole;
+  llvm::BitVector later(partial.size());
   for (auto &[launch, buffers] : llvm::reverse(plan)) {
     launch.isSampled =
-        blocks > 0 && launch.blocks > 3 * blocks && !needed.anyCommon(buffers);
+        blocks > 0 && launch.blocks > 3 * blocks && !later.anyCommon(buffers);
+    later |= buffers;
+  }
+  // The first launch that is given a result is the one that writes it.
+  llvm::BitVector whole(partial.size());
+  for (auto [index, result] : llvm::enumerate(wanted))
+    whole[index] = result.whole;
+  llvm::BitVector unwritten = whole;
+  for (auto &[launch, buffers] : plan) {
+    launch.isSampled &= !unwritten.anyCommon(buffers);
+    unwritten.reset(buffers);
     if (launch.isSampled)
       partial |= buffers;
-    needed |= buffers;
   }
+  partial.reset(whole);
   return Error::success();
 }
 
@@ -227,46 +264,4 @@ Expected<Execution> run::execute(const Program &program,
   if (Error error = caller.download(wanted))
     return error;
   return std::move(caller.execution);
-}
-
-static void writeLaunch(llvm::json::OStream &json, const Device &simulator,
-                        size_t index, bool isPrepare) {
-  LowpSimLaunch counts{};
-  LOWP_SIMULATOR(simulator, lowpSimGetLaunch)(index, &counts);
-  json.attribute("name", counts.name);
-  json.attribute("prepare", isPrepare);
-  json.attribute("blocks", counts.blocks);
-  json.attribute("threads", counts.threads);
-  json.attribute("instructions", counts.instructions);
-  json.attribute("mma_instructions", counts.mmaInstructions);
-  json.attribute("global_load_bytes", counts.globalLoadBytes);
-  json.attribute("global_store_bytes", counts.globalStoreBytes);
-  json.attribute("async_bytes_in_flight", counts.asyncBytesInFlight);
-  json.attribute("shared_bank_conflicts", counts.sharedBankConflicts);
-  json.attribute("shared_bytes", counts.sharedBytes);
-  json.attribute("blocks_run", counts.blocksRun);
-  json.attribute("extrapolated", counts.extrapolated != 0);
-  json.attributeObject("forms", [&] {
-    for (size_t position = 0; position < counts.forms; ++position) {
-      const char *form = nullptr;
-      uint64_t count = 0;
-      LOWP_SIMULATOR(simulator, lowpSimGetForm)(index, position, &form, &count);
-      json.attribute(form, count);
-    }
-  });
-}
-
-void run::writeStats(llvm::raw_ostream &stream, const Device &simulator,
-                     ArrayRef<Launch> launches, bool countOnly) {
-  llvm::json::OStream json(stream, /*IndentSize=*/2);
-  json.object([&] {
-    json.attribute("count_only", countOnly);
-    json.attributeArray("kernels", [&] {
-      for (size_t index = 0; index < launches.size(); ++index)
-        json.object([&] {
-          writeLaunch(json, simulator, index, launches[index].isPrepare);
-        });
-    });
-  });
-  stream << '\n';
 }
