@@ -81,7 +81,7 @@ class Simulator:
         return value.value
 
     def empty(self, shape, dtype):
-        buffer = Buffer(0, tuple(np.atleast_1d(shape)), np.dtype(dtype))
+        buffer = Buffer(0, tuple(np.atleast_1d(shape).tolist()), np.dtype(dtype))
         address = c_uint64()
         self.call("cuMemAlloc_v2", byref(address), c_size_t(buffer.nbytes))
         self.addresses.append(address.value)

@@ -46,8 +46,13 @@ def _type_of(argument):
     return "fp32" if isinstance(argument, float) else "i32"
 
 
-def launch(sim, kernel, grid, *arguments, sm=80, num_warps=4, num_stages=3, edit=None, **constants):
-    """Specialises on alignment as Triton's own launcher does. `edit` may rewrite the PTX."""
+def launch(sim, kernel, grid, *arguments, sm=80, edit=None, **keywords):
+    """Specialises on alignment as Triton's own launcher does. `edit` may rewrite the PTX.
+
+    The keywords are the kernel's constants and Triton's options, such as `num_warps`.
+    """
+    constants = tuple(item for item in keywords.items() if item[0] in kernel.arg_names)
+    options = tuple(item for item in keywords.items() if item[0] not in kernel.arg_names)
     signature = [*zip(kernel.arg_names, map(_type_of, arguments), strict=False)]
     signature += [(name, "constexpr") for name in kernel.arg_names[len(arguments) :]]
     aligned = [
@@ -56,12 +61,14 @@ def launch(sim, kernel, grid, *arguments, sm=80, num_warps=4, num_stages=3, edit
         if isinstance(argument, Buffer)
         or (isinstance(argument, int | np.integer) and argument % 16 == 0)
     ]
-    options = (("num_warps", num_warps), ("num_stages", num_stages))
-    ptx, metadata = _compile(
-        kernel, sm, tuple(signature), tuple(constants.items()), tuple(aligned), options
-    )
+    ptx, metadata = _compile(kernel, sm, tuple(signature), constants, tuple(aligned), options)
     function = sim.load(edit(ptx) if edit else ptx, metadata.name)
     scratch = (0, 0)  # Two more pointers, which these kernels do not use.
     return sim.launch(
-        function, *arguments, *scratch, grid=grid, threads=32 * num_warps, shared=metadata.shared
+        function,
+        *arguments,
+        *scratch,
+        grid=grid,
+        threads=32 * metadata.num_warps,
+        shared=metadata.shared,
     )

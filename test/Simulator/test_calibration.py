@@ -1,11 +1,106 @@
-"""Kernels that other compilers made must give the right numbers in the simulator."""
+"""Kernels that other compilers made must give the right numbers in the simulator.
+
+A mistake made in both lowp's compiler and its simulator would go unseen, so those kernels must
+also execute every opcode form that lowp emits.
+"""
+
+import itertools
+import re
+import subprocess
 
 import pytest
+import sim_cases_cuda  # noqa: F401
+import sim_cases_elementwise  # noqa: F401
 import sim_cases_matmul  # noqa: F401
 import sim_cases_rows  # noqa: F401
 from sim_cases import CASES, run_case
+from sim_driver import ROOT
+
+FLOATS = ("f16", "bf16", "f32")
+EPILOGUE = ("arith.addf", "arith.mulf", "arith.maximumf", "arith.divf")
+ACTIVATIONS = ("math.exp", "math.tanh", "math.erf", "math.absf", "arith.negf")
 
 
 @pytest.mark.parametrize("label", CASES)
 def test_foreign_kernel_gives_right_numbers(label):
     assert run_case(label)
+
+
+def linear(x, y, weights, *, rows="?", stored="nk", prepared=True, epilogue=""):
+    n, k = ("?", "?") if "?" in weights else (512, 1024)
+    w = f"!lowp.qtensor<{n}x{k}x" if stored == "nk" else f"!lowp.qtensor<{k}x{n}x"
+    w += weights.removeprefix("?") + ">"
+    x, result = f"tensor<{rows}x{k}x{x}>", f"tensor<{rows}x{n}x{y}>"
+    tail = f"""%z = linalg.generic {{
+        indexing_maps = [affine_map<(m, n) -> (n)>, affine_map<(m, n) -> (m, n)>],
+        iterator_types = ["parallel", "parallel"]
+      }} ins(%bias : tensor<{n}x{y}>) outs(%y : {result}) {{
+      ^bb0(%b: {y}, %v0: {y}):
+        {epilogue}
+      }} -> {result}"""
+    return f"""(%x: {x}, %w: {w} {"{lowp.weight}" if prepared else ""}, %bias: tensor<{n}x{y}>)
+      -> {result} {{
+      %y = lowp.einsum "mk,{stored}->mn" %x, %w : ({x}, {w}) -> {result}
+      {tail if epilogue else ""}
+      return {"%z" if epilogue else "%y"} : {result}
+    }}"""
+
+
+def epilogue_of(y):
+    ops = [f"{op} %v{{}}, %b" for op in EPILOGUE] + [f"{op} %v{{}}" for op in ACTIVATIONS]
+    lines = [f"%v{i + 1} = {op.format(i)} : {y}" for i, op in enumerate(ops)]
+    return "\n".join([*lines, f"linalg.yield %v{len(ops)} : {y}"])
+
+
+def round_trip(x, rule, parts, sizes):
+    x, q = f"tensor<{sizes}x{x}>", f"!lowp.qtensor<{sizes}x{parts}>"
+    return f"""(%x: {x}, %given: {q}) -> ({q}, {x}) {{
+      %q = lowp.quantize %x rule({rule}) : {x} -> {q}
+      %d = lowp.dequantize %given : {q} -> {x}
+      return %q, %d : {q}, {x}
+    }}"""
+
+
+def sample_functions():
+    """Between them, these take each path through the compiler's decoders and kernels."""
+    yield linear("f16", "f16", "ui4, block = [1, 128], scale = f16, zero = ui4")
+    yield linear("bf16", "bf16", "i4, block = [1, 32], scale = bf16")
+    yield linear("f16", "f32", "?ui8, block = [1, 64], scale = f32, zero = f16", rows=3)
+    yield linear("bf16", "f32", "ui4, block = [1, 16], scale = bf16, offset = bf16", rows=200)
+    yield linear("bf16", "bf16", "ui8, block = [1, 32], scale = f16, zero = ui8", rows=16)
+    yield linear(
+        "f16", "bf16", "i8, block = [*, 1], scale = f32", rows=7, stored="kn", prepared=False
+    )
+    for y in FLOATS:
+        yield linear("f16", y, "i4, block = [1, 64], scale = f16", rows=1, epilogue=epilogue_of(y))
+    formats = [
+        ("absmax", "i4, block = [1, 32], scale = {}", "64x256"),
+        ("absmax", "i8, block = [*, *], scale = {}", "?x?"),
+        ("minmax", "ui4, block = [1, 128], scale = {}, zero = ui4", "?x300"),
+        ("minmax", "ui8, block = [16, 1], scale = {0}, offset = {0}", "33x35"),
+    ]
+    for x, (rule, parts, sizes) in itertools.product(FLOATS, formats):
+        yield round_trip(x, rule, parts.format(x), sizes)
+
+
+def forms_in(ptx):
+    ptx = re.sub(r"//.*", "", ptx)
+    return set(re.findall(r"(?:^|[;{])\s*(?:@!?%?\w+\s+)?([a-z][\w.:]*)(?=[\s;])(?<!:)", ptx, re.M))
+
+
+def test_forms_are_found_as_the_simulator_names_them():
+    ptx = "a: // b;\n@!%p1 bra.uni a;\n{ .reg .b32 t; ld.shared::cta.b32 t, [x]; ret; }"
+    assert forms_in(ptx) == {"bra.uni", "ld.shared::cta.b32", "ret"}
+
+
+def test_every_form_that_lowp_emits_is_calibrated(tmp_path):
+    source, ptx = tmp_path / "sample.mlir", tmp_path / "sample.ptx"
+    source.write_text("".join(f"func.func @f{i}{f}\n" for i, f in enumerate(sample_functions())))
+    emitted = set()
+    for target in ("sm_80", "sm_86", "sm_89", "sm_90a"):
+        command = [ROOT / "build/bin/lowp-compile", source, "--target", target, "--emit", "ptx"]
+        subprocess.run([*command, "-o", ptx], check=True)
+        emitted |= forms_in(ptx.read_text())
+    assert any(form.startswith("mma.sync") for form in emitted)
+    missing = emitted.difference(*map(run_case, CASES))
+    assert not missing, "no foreign kernel executes " + " ".join(sorted(missing))
