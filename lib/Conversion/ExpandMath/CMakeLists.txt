@@ -1,1 +1,1 @@
-lowp_library(LowpExpandMath ExpandMath.cpp)
+lowp_library(LowpExpandMath ExpandMath.cpp Functions.cpp LINK LowpTileDialect)

@@ -2,6 +2,8 @@
 
 #include "lowp/Conversion/ExpandMath.h"
 
+#include "Functions.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -27,37 +29,44 @@ static bool isNative(Operation *op) {
          isa<Float32Type, Float64Type>(op->getOperand(0).getType());
 }
 
-namespace {
-/// Computes a 16-bit math op in f32, and rounds once.
-struct WidenMath : RewritePattern {
-  explicit WidenMath(MLIRContext *context)
-      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/2, context) {}
+static SmallVector<Operation *> findForeign(Operation *root) {
+  SmallVector<Operation *> ops;
+  root->walk([&](Operation *op) {
+    if (!isNative(op))
+      ops.push_back(op);
+  });
+  return ops;
+}
 
-  LogicalResult matchAndRewrite(Operation *op,
-                                PatternRewriter &rewriter) const override {
-    auto isHalf = llvm::IsaPred<Float16Type, BFloat16Type>;
-    if (!isa_and_present<math::MathDialect>(op->getDialect()) || isNative(op) ||
-        llvm::none_of(op->getOperandTypes(), isHalf))
-      return failure();
-    ImplicitLocOpBuilder b(op->getLoc(), rewriter);
-    Operation *wide = op->clone();
-    for (OpOperand &operand : wide->getOpOperands())
-      if (isHalf(operand.get().getType()))
-        operand.set(arith::ExtFOp::create(b, b.getF32Type(), operand.get()));
-    b.insert(wide);
-    SmallVector<Value> results;
-    for (Value result : wide->getResults()) {
-      if (Type narrow = result.getType(); isHalf(narrow)) {
-        result.setType(b.getF32Type());
-        result = arith::TruncFOp::create(b, narrow, result);
-      }
-      results.push_back(result);
+/// Makes a 16-bit math op compute in f32, and round once.
+static void widenToF32(Operation *op) {
+  auto isHalf = llvm::IsaPred<Float16Type, BFloat16Type>;
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (isHalf(operand.get().getType()))
+      operand.set(b.createOrFold<arith::ExtFOp>(b.getF32Type(), operand.get()));
+  b.setInsertionPointAfter(op);
+  for (Value result : op->getResults())
+    if (Type narrow = result.getType(); isHalf(narrow)) {
+      result.setType(b.getF32Type());
+      auto rounded = arith::TruncFOp::create(b, narrow, result);
+      result.replaceAllUsesExcept(rounded, rounded);
     }
-    rewriter.replaceOp(op, results);
-    return success();
-  }
-};
+}
 
+static void applyPolynomials(Operation *root) {
+  RewritePatternSet patterns(root->getContext());
+  populateMathPolynomialApproximationPatterns(patterns,
+                                              [](StringRef) { return true; });
+  math::populateExpansionPatterns(patterns, {"clampf"});
+  // The rest of the kernel stays as it is. The caller reports what is left.
+  (void)applyOpPatternsGreedily(
+      findForeign(root), std::move(patterns),
+      GreedyRewriteConfig().setStrictness(
+          GreedyRewriteStrictness::ExistingAndNewOps));
+}
+
+namespace {
 struct ExpandMath : PassWrapper<ExpandMath, OperationPass<>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ExpandMath)
 
@@ -70,19 +79,21 @@ struct ExpandMath : PassWrapper<ExpandMath, OperationPass<>> {
   }
 
   void runOnOperation() override {
-    if (SmallVector<Operation *> ops = findForeign(); !ops.empty()) {
-      RewritePatternSet patterns(&getContext());
-      patterns.add<WidenMath>(&getContext());
-      populateMathPolynomialApproximationPatterns(
-          patterns, [](StringRef) { return true; });
-      math::populateExpansionPatterns(patterns, {"tan", "exp2", "clampf"});
-      // Whatever is left is reported below.
-      (void)applyOpPatternsGreedily(
-          ops, std::move(patterns),
-          GreedyRewriteConfig().setStrictness(
-              GreedyRewriteStrictness::ExistingAndNewOps));
+    SmallVector<Operation *> ops = findForeign(getOperation());
+    if (ops.empty())
+      return;
+    for (Operation *op : ops) {
+      if (!isa<math::MathDialect>(op->getDialect()))
+        continue;
+      widenToF32(op);
+      if (Value reduced = lowp::reduceToCoreMath(op)) {
+        op->getResult(0).replaceAllUsesWith(reduced);
+        op->erase();
+      }
     }
-    SmallVector<Operation *> left = findForeign();
+    applyPolynomials(getOperation());
+
+    SmallVector<Operation *> left = findForeign(getOperation());
     if (left.empty())
       return;
     Operation *op = left.front();
@@ -93,15 +104,6 @@ struct ExpandMath : PassWrapper<ExpandMath, OperationPass<>> {
     error.attachNote() << "write it with other ops on f32, or run it with "
                           "--target ref";
     signalPassFailure();
-  }
-
-  SmallVector<Operation *> findForeign() {
-    SmallVector<Operation *> ops;
-    getOperation()->walk([&](Operation *op) {
-      if (!isNative(op))
-        ops.push_back(op);
-    });
-    return ops;
   }
 };
 } // namespace

@@ -76,9 +76,10 @@ static Box chooseBox(Builder &b, const Buffer &target) {
 
 void emitMap(Builder &b, const Twine &name, const Buffer &target,
              function_ref<Expr(Coords, Expr)> compute) {
-  Box box = chooseBox(b, target);
-  if (box.blocks.constant() == 0)
+  if (llvm::any_of(target.sizes,
+                   [](Expr size) { return size.constant() == 0; }))
     return;
+  Box box = chooseBox(b, target);
   int64_t pack = std::max<int64_t>(8 / target.bits, 1);
   Layout layout = Layout::blocked({1 << kBoxBits}, pack, kMapWarps);
   b.launch(name, kMapWarps, box.blocks, [&] {

@@ -192,21 +192,26 @@ static void explainUnfused(linalg::GenericOp op) {
       }
 }
 
+static RewritePatternSet joiningPatterns(MLIRContext *context) {
+  RewritePatternSet patterns(context);
+  patterns.add(splatToFill).add(resolveMatmulDim).add(absorbCast);
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
+  linalg::populateElementwiseOpsFusionPatterns(patterns, isWorthJoining);
+  tensor::DimOp::getCanonicalizationPatterns(patterns, context);
+  tensor::EmptyOp::getCanonicalizationPatterns(patterns, context);
+  tensor::CastOp::getCanonicalizationPatterns(patterns, context);
+  return patterns;
+}
+
 namespace {
 struct Fuse : plan::impl::FusePassBase<Fuse> {
   void runOnOperation() override {
-    MLIRContext *context = &getContext();
-    RewritePatternSet patterns(context);
-    patterns.add(splatToFill).add(resolveMatmulDim).add(absorbCast);
-    patterns.add(fuseIntoMatmul);
-    linalg::populateElementwiseToLinalgConversionPatterns(patterns);
-    linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
-    linalg::populateElementwiseOpsFusionPatterns(patterns, isWorthJoining);
-    linalg::GenericOp::getCanonicalizationPatterns(patterns, context);
-    tensor::DimOp::getCanonicalizationPatterns(patterns, context);
-    tensor::EmptyOp::getCanonicalizationPatterns(patterns, context);
-    tensor::CastOp::getCanonicalizationPatterns(patterns, context);
+    // Chains are joined first, or a broadcast would become an epilogue's input.
     // Stopping short of a fixed point costs a kernel, and the IR stays right.
+    (void)applyPatternsGreedily(getOperation(), joiningPatterns(&getContext()));
+    RewritePatternSet patterns(&getContext());
+    patterns.add(fuseIntoMatmul).add(resolveMatmulDim);
     (void)applyPatternsGreedily(getOperation(), std::move(patterns));
     getOperation().walk(explainUnfused);
   }

@@ -1,0 +1,16 @@
+//===- Functions.h - Elementary functions on all of f32 ---------*- C++ -*-===//
+
+#ifndef LOWP_LIB_CONVERSION_EXPANDMATH_FUNCTIONS_H
+#define LOWP_LIB_CONVERSION_EXPANDMATH_FUNCTIONS_H
+
+#include "mlir/IR/Operation.h"
+
+namespace lowp {
+
+/// Emits, before an f32 `math` op, the same value in terms of ops that upstream
+/// expands well. Returns null if `op` is such an op already, or is unknown.
+mlir::Value reduceToCoreMath(mlir::Operation *op);
+
+} // namespace lowp
+
+#endif // LOWP_LIB_CONVERSION_EXPANDMATH_FUNCTIONS_H

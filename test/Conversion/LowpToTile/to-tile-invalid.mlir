@@ -1,0 +1,104 @@
+// RUN: lowp-opt %s --split-input-file --lowp-to-tile=target=sm_80 --verify-diagnostics
+// RUN: echo | not lowp-opt --lowp-to-tile=target=sm_70 2>&1 | FileCheck %s
+
+// CHECK: error: unknown GPU target 'sm_70'; use one of sm_80, sm_86
+
+// expected-error @+2 {{f32 is not a qtensor or a plain tensor of known rank}}
+// expected-note @+1 {{tensor<f32> for a scalar, or run it with --target ref}}
+func.func @scalar_argument(%x: f32) {
+  return
+}
+
+// -----
+
+// expected-error @+2 {{no kernel reads complex<f32>}}
+// expected-note @+1 {{use f16, bf16, f32}}
+func.func @element_type(%x: tensor<2xcomplex<f32>>) {
+  return
+}
+
+// -----
+
+// expected-error @+2 {{an axis of 2^31 elements or more}}
+// expected-note @+1 {{reshape it}}
+func.func @long_axis(%x: tensor<2147483648xi8>) {
+  return
+}
+
+// -----
+
+// expected-error @+2 {{the function has branches}}
+// expected-note @+1 {{write it as one block}}
+func.func @branches() {
+  cf.br ^next
+^next:
+  return
+}
+
+// -----
+
+func.func @unknown_op(%x: tensor<4xf32>) -> tensor<2xf32> {
+  // expected-error @+2 {{'tensor.extract_slice' has no kernel}}
+  // expected-note @+1 {{compute it outside this function}}
+  %y = tensor.extract_slice %x[0] [2] [1] : tensor<4xf32> to tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
+// -----
+
+func.func @skipped_pass(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @+2 {{'arith.negf' has no kernel}}
+  // expected-note @+1 {{run --lowp-fuse first}}
+  %y = arith.negf %x : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+func.func @reduction(%x: tensor<4xf32>, %init: tensor<f32>) -> tensor<f32> {
+  // expected-error @+2 {{this linalg op has a reduction}}
+  // expected-note @+1 {{write a contraction as lowp.einsum}}
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> ()>], iterator_types = ["reduction"]}
+      ins(%x : tensor<4xf32>) outs(%init : tensor<f32>) {
+  ^bb0(%a: f32, %sum: f32):
+    %next = arith.addf %a, %sum : f32
+    linalg.yield %next : f32
+  } -> tensor<f32>
+  return %y : tensor<f32>
+}
+
+// -----
+
+func.func @strided_map(%x: tensor<4xf32>, %init: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @+2 {{operand 0 of this linalg op is indexed by (d0) -> (d0 * 2)}}
+  // expected-note @+1 {{use only broadcasts and transposes}}
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i * 2)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      ins(%x : tensor<4xf32>) outs(%init : tensor<2xf32>) {
+  ^bb0(%a: f32, %unused: f32):
+    linalg.yield %a : f32
+  } -> tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
+// -----
+
+func.func @gather(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%x : tensor<4xf32>) {
+  ^bb0(%unused: f32):
+    %i = linalg.index 0 : index
+    // expected-error @+2 {{an elementwise region holds 'tensor.extract'}}
+    // expected-note @+1 {{use only scalar arith and math ops}}
+    %a = tensor.extract %x[%i] : tensor<4xf32>
+    linalg.yield %a : f32
+  } -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+// expected-error @+1 {{the module has no public function to compile}}
+module {
+  func.func private @hidden() {
+    return
+  }
+}

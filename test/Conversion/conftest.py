@@ -1,0 +1,26 @@
+import itertools
+
+import pytest
+from programs import Program
+
+import lowp_abi as abi
+
+
+@pytest.fixture(scope="module")
+def device():
+    device = abi.Device("sim")
+    device.set_options()
+    return device
+
+
+@pytest.fixture
+def build(device, tmp_path):
+    """Makes a `Program` from its text."""
+    numbers = itertools.count()
+
+    def make(source, target="sm_80"):
+        folder = tmp_path / str(next(numbers))
+        folder.mkdir()
+        return Program(device, folder, source, target)
+
+    return make
