@@ -20,3 +20,4 @@ function(lowp_unit_test name)
 endfunction()
 
 lowp_unit_test(LayoutTest Dialect/Tile/LayoutTest.cpp LINK LowpTileDialect)
+lowp_unit_test(CheckTest Reference/CheckTest.cpp LINK LowpReference)

@@ -83,8 +83,7 @@ void IntervalRule::includeResults(ArrayRef<Probes> probes, size_t operand,
   double slack = scalar.tolerance && std::isfinite(result)
                      ? scalar.tolerance(point[0], result)
                      : 0;
-  // Far beyond the result type's range, the slack must not reach back into it.
-  if (!std::isfinite(slack))
+  if (!std::isfinite(slack)) // Only a result near f64's end overflows it.
     slack = 0;
   hull.include(result - slack);
   hull.include(result + slack);

@@ -42,6 +42,14 @@ static double cancellationError(double, double result) {
 static double angleError(double operand, double) {
   return 0x1p-20 * (1 + std::fabs(operand));
 }
+static double tangentError(double operand, double result) {
+  return angleError(operand, result) * (1 + result * result);
+}
+
+/// Upstream's arc tangent loses up to seven bits, just below 0.66.
+static double arcTangentError(double operand, double result) {
+  return polynomialError(operand, 8 * result);
+}
 
 /// IEEE 754's minimum: NaN if either is, and -0 is below +0.
 static double minimumOf(double a, double b) {
@@ -103,7 +111,13 @@ static const llvm::StringMap<ScalarOp> &getFloatOps() {
       {"math.tanh", approximate(std::tanh)},
       {"math.erf", approximate(std::erf)},
       {"math.erfc", approximate(std::erfc)},
-      {"math.atan", approximate(std::atan)},
+      {"math.asin", approximate(std::asin)},
+      {"math.acos", approximate(std::acos)},
+      {"math.atan", approximate(std::atan, arcTangentError)},
+      {"math.atan2",
+       {[](Scalars x) { return std::atan2(x[0], x[1]); }, ScalarKind::Monotonic,
+        arcTangentError}},
+      {"math.tan", approximate(std::tan, tangentError, ScalarKind::Erratic)},
       {"math.exp2", approximate(std::exp2, powerError)},
       {"math.sinh", approximate(std::sinh, cancellationError)},
       {"math.cosh", approximate(std::cosh, cancellationError)},

@@ -1,0 +1,76 @@
+// RUN: lowp-opt %s --split-input-file --verify-diagnostics
+
+// expected-error @+1 {{rank 9, above the limit of 8 (qtensor_c1)}}
+!q = !lowp.qtensor<1x1x1x1x1x1x1x1x1xi4, block = [1, 1, 1, 1, 1, 1, 1, 1, 1], scale = f16>
+
+// -----
+// expected-error @+1 {{sizes multiply to 2^62 or more, which no memory holds (qtensor_c1)}}
+!q = !lowp.qtensor<4294967296x4294967296xi4, block = [1, 1], scale = f16>
+
+// -----
+// expected-error @+1 {{code type 'i3' is not supported (qtensor_c2); use i4 or i8}}
+!q = !lowp.qtensor<8xi3, block = [4], scale = f16>
+
+// -----
+// expected-error @+1 {{code type 'si4' is not supported (qtensor_c2); use i4 or i8, which are signed}}
+!q = !lowp.qtensor<8xsi4, block = [4], scale = f16>
+
+// -----
+// expected-error @+1 {{code type 'f8E4M3FN' is not supported (qtensor_c2)}}
+!q = !lowp.qtensor<8xf8E4M3FN, block = [4], scale = f32>
+
+// -----
+// expected-error @+1 {{block has 1 entries, but the rank is 2 (qtensor_c3)}}
+!q = !lowp.qtensor<8x8xi4, block = [4], scale = f16>
+
+// -----
+// expected-error @+1 {{block size of axis 1 is not a positive 64-bit integer (qtensor_c3)}}
+!q = !lowp.qtensor<8x8xi4, block = [1, 0], scale = f16>
+
+// -----
+// expected-error @+1 {{block size of axis 1 is not a positive 64-bit integer (qtensor_c3)}}
+!q = !lowp.qtensor<8x8xi4, block = [1, -1], scale = f16>
+
+// -----
+// expected-error @+1 {{block size of axis 1 is not a positive 64-bit integer (qtensor_c3)}}
+!q = !lowp.qtensor<8x8xi4, block = [1, 18446744073709551615], scale = f16>
+
+// -----
+// expected-error @+1 {{block size of axis 1 is not a positive 64-bit integer (qtensor_c3)}}
+!q = !lowp.qtensor<8x8xi4, block = [1, ?], scale = f16>
+
+// -----
+// expected-error @+1 {{scale type 'i8' is not supported (qtensor_c4); use f16, bf16 or f32}}
+!q = !lowp.qtensor<8xi4, block = [4], scale = i8>
+
+// -----
+// expected-error @+1 {{zero type 'i32' is not supported (qtensor_c5)}}
+!q = !lowp.qtensor<8xi4, block = [4], scale = f16, zero = i32>
+
+// -----
+// expected-error @+1 {{offset type 'i4' is not supported (qtensor_c6)}}
+!q = !lowp.qtensor<8xi4, block = [4], scale = f16, offset = i4>
+
+// -----
+// expected-error @+1 {{both a zero and an offset (qtensor_c7)}}
+!q = !lowp.qtensor<8xi4, block = [4], scale = f16, zero = i4, offset = f16>
+
+// -----
+// expected-error @+1 {{lacks its 'scale' field}}
+!q = !lowp.qtensor<8xi4, block = [4]>
+
+// -----
+// expected-error @+1 {{lacks its 'block' field}}
+!q = !lowp.qtensor<8xi4, scale = f16>
+
+// -----
+// expected-error @+1 {{field 'scale' is given twice}}
+!q = !lowp.qtensor<8xi4, block = [4], scale = f16, scale = f32>
+
+// -----
+// expected-error @+1 {{field 'global' is not supported; the fields are block, scale, and zero or offset}}
+!q = !lowp.qtensor<8xi4, block = [4], scale = f16, global = f32>
+
+// -----
+// expected-error @+1 {{expected non-function type}}
+!q = !lowp.qtensor<*xi4, block = [4], scale = f16>
