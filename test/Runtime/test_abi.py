@@ -1,5 +1,6 @@
 """The rules of the calling convention, on a hand-written lowered module."""
 
+import ctypes
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -45,6 +46,13 @@ def test_signature(module, scale):
     assert (codes.bits, zero.bits, zero.role, zero.shape) == (4, 8, "zero", (-1, 3))
     with pytest.raises(abi.LowpError, match="no function @main; it has: @scale @probe"):
         module.function()
+
+
+def test_other_abi_version_is_refused(device):
+    descriptor, module = ctypes.c_int64(99), ctypes.c_void_p()
+    with pytest.raises(abi.LowpError, match="has ABI version 99") as caught:
+        device.call("lowpLoad", device.handle, ctypes.byref(descriptor), ctypes.byref(module))
+    assert caught.value.status == abi.INCOMPATIBLE
 
 
 def test_values(scale):

@@ -20,6 +20,8 @@
 
 // RUN: lowp-compile %s --target sm_80 --entry small | not grep mma.sync
 
+// RUN: lowp-compile %s --target sm_80 --entry small --mlir-timing -o /dev/null 2>&1 | grep -q 'Execution time'
+
 // Floating point stays as written.
 // RUN: lowp-compile %{lowered} --target sm_80 | FileCheck %s --check-prefix=STRICT --implicit-check-not=ftz --implicit-check-not=fma
 // STRICT: mul.rn.f32

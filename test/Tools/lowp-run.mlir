@@ -8,6 +8,13 @@
 // CHECK-NEXT: schedule:
 // CHECK-NEXT: check: result 0
 
+// It also reads bytecode, and the pipeline's printed output.
+// RUN: lowp-run %s %{sim} --output %t.source.npy
+// RUN: lowp-opt %s --emit-bytecode | lowp-run - %{sim} --output %t.bytecode.npy
+// RUN: cmp %t.source.npy %t.bytecode.npy
+// RUN: lowp-opt %s --lowp-pipeline=target=sm_80 | lowp-run - %{sim} | FileCheck %s --check-prefix=PRINTED
+// PRINTED: result 0: tensor<16x128xf16> =
+
 // RUN: lowp-run %s --target ref | FileCheck %s --check-prefix=REF
 // REF: device: the reference interpreter
 // REF: result 0: tensor<16x128xf16> = {{.+}} ...

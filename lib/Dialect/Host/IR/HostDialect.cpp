@@ -18,8 +18,8 @@ LLVM::LLVMPointerType lowp::host::getPointerType(MLIRContext *context) {
 //===----------------------------------------------------------------------===//
 
 LogicalResult PartAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                               RankedTensorType type, Role role, unsigned owner,
-                               lowp::host::Use use) {
+                               RankedTensorType type, Role /*role*/,
+                               unsigned /*owner*/, lowp::host::Use /*use*/) {
   if (!type.getElementType().isIntOrFloat())
     return emitError() << "a part holds integers or floats, not "
                        << type.getElementType();
