@@ -60,6 +60,8 @@ static LogicalResult refuseOp(Operation *op) {
   StringRef remedy = "compute it outside this function";
   if (isa<func::CallOp>(op))
     remedy = "run --lowp-inline-calls first";
+  else if (isa<tensor::ExtractOp>(op))
+    remedy = "keep the element in a tensor and use linalg.broadcast";
   else if (isa<EinsumOp>(op))
     remedy = "run --lowp-einsum-to-matmul first";
   else if (isa<linalg::LinalgOp>(op) ||

@@ -9,7 +9,7 @@ from programs import assert_same_bits
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-# The limits that docs/compiler.md states, in units in the last place of f32.
+# The limits that docs/functions.md states, in units in the last place of f32.
 ULPS, INVERSE_TRIG_ULPS = 5, 48
 
 EXACT = {

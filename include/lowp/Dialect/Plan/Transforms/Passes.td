@@ -16,9 +16,9 @@ def InlineCallsPass : Pass<"lowp-inline-calls", "::mlir::ModuleOp"> {
 def EinsumToMatmulPass : Pass<"lowp-einsum-to-matmul", "::mlir::ModuleOp"> {
   let summary = "Gives each axis of an einsum its role in a batched matmul";
   let description = [{
-    Turns each `lowp.einsum` into a `lowp_plan.matmul`. The
-    quantized operand becomes `w`. Of two plain operands, `w` is the one marked
-    `{lowp.weight}`, or else the second. An einsum of another form is an error.
+    Turns each `lowp.einsum` into a `lowp_plan.matmul`. The quantized operand
+    becomes `w`. Of two plain operands, `w` is the one marked `{lowp.weight}`, or
+    else the second. An einsum of another form is an error.
   }];
   let dependentDialects = ["::lowp::plan::PlanDialect", "::mlir::arith::ArithDialect"];
 }
