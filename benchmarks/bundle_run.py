@@ -1,0 +1,180 @@
+"""Checks the bundle's kernels, times them beside their peers, and writes JSON.
+
+The exit status is 0 if every lowp kernel ran and was right, whatever became of the peers.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib
+import importlib.util
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from bundle_jobs import Bench, Record, attribute
+from lowp_abi import Device, LowpError
+
+HERE = Path(__file__).resolve().parent
+BUDGET_SECONDS = 460
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Each runs in its own process, since one fault ruins a CUDA context."""
+
+    name: str
+    function: str  # As module.name. It yields records.
+    seconds: int  # The most that it may take, if the budget has that much left.
+    required: bool = False
+    timed: bool = True
+    sanitizer: str = ""
+
+
+STAGES = (
+    Stage("formats", "bundle_jobs.formats", 45, required=True, timed=False),
+    Stage("lowp", "bundle_jobs.lowp", 180, required=True),
+    Stage("copy", "bundle_torch.copy_bandwidth", 40),
+    Stage("cublas", "bundle_torch.cublas", 60),
+    *(
+        Stage(tool, "bundle_jobs.small", 45, required=True, timed=False, sanitizer=tool)
+        for tool in ("memcheck", "racecheck", "synccheck")
+    ),
+    Stage("triton", "bundle_jobs.triton", 120),
+    Stage("torch-int4", "bundle_torch.torch_int4", 60),
+    Stage("humming", "bundle_torch.humming", 150),
+)
+
+
+def find_sanitizer() -> str | None:
+    folders = [os.environ.get("PATH", ""), "/usr/local/cuda/bin"]
+    return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
+
+
+def reason_to_skip(stage: Stage, device: Device) -> str:
+    if device.kind == "sim":
+        return "it needs a GPU" if stage.sanitizer or "torch" in stage.function else ""
+    if stage.sanitizer and not find_sanitizer():
+        return "compute-sanitizer is not installed"
+    if stage.name == "humming" and not importlib.util.find_spec("humming"):
+        return "humming-kernels is not installed"
+    return ""
+
+
+def work(stage: Stage, device: Device, manifest: Record, output: Path) -> None:
+    """Writes each record at once, so that a crash or a timeout keeps the earlier ones."""
+    timer = None
+    if stage.timed and device.kind == "gpu":
+        timer = importlib.import_module("bundle_torch").microseconds
+    module, name = stage.function.split(".")
+    with output.open("w") as file:
+        function = getattr(importlib.import_module(module), name)
+        for record in function(Bench(HERE, manifest, device, timer)):
+            print(json.dumps(record), file=file, flush=True)
+
+
+def supervise(stage: Stage, flags: list[str], seconds: float) -> Record:
+    with tempfile.TemporaryDirectory() as folder:
+        output, log = Path(folder, "records"), Path(folder, "log")
+        output.touch()
+        command = [sys.executable, __file__, *flags, f"--work={stage.name}", f"--json={output}"]
+        if stage.sanitizer:
+            options = ["--tool", stage.sanitizer, "--error-exitcode", "1"]
+            command = [str(find_sanitizer()), *options, *command]
+        with log.open("w") as sink:
+            child = subprocess.Popen(command, stdout=sink, stderr=sink, start_new_session=True)
+        try:
+            status = "failed" if child.wait(seconds) else "ok"
+        except subprocess.TimeoutExpired:
+            status = "timed out"
+        finally:
+            if child.poll() is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)
+                child.wait()
+        records = [json.loads(line) for line in output.read_text().split("\n")[:-1]]
+        if not all(record["ok"] for record in records):
+            status = "wrong values"
+        return {"status": status, "log": log.read_text(errors="replace")[-4000:], "cases": records}
+
+
+def print_times(stages: Record) -> None:
+    """The best schedule of each kernel. `lowp` is the scheduler's own choice."""
+    best: dict[tuple[int, int, int], dict[str, float]] = {}
+    for case in (case for stage in stages.values() for case in stage["cases"]):
+        if case.get("kernel") == "copy":
+            print(f"copy bandwidth: {case['gb_per_s']:.0f} GB/s")
+        elif case["ok"] and "microseconds" in case:
+            row = best.setdefault((case["n"], case["k"], case["m"]), {})
+            row[case["kernel"]] = min(case["microseconds"], row.get(case["kernel"], float("inf")))
+    kernels = list(dict.fromkeys(kernel for row in best.values() for kernel in row))
+    if best:
+        print(f"{'microseconds: N, K, M':24}" + "".join(f"{kernel:>14}" for kernel in kernels))
+    for shape, row in sorted(best.items()):
+        cells = (f"{row[kernel]:14.1f}" if kernel in row else f"{'-':>14}" for kernel in kernels)
+        print(f"{shape!s:24}" + "".join(cells))
+
+
+def choose_target(device: Device, targets: list[str]) -> str:
+    if device.kind == "sim":
+        return targets[0]
+    wanted = f"sm_{attribute(device, 75)}{attribute(device, 76)}"  # The compute capability.
+    for target in targets:
+        if target.removesuffix("a") == wanted:
+            return target
+    sys.exit(f"error: {device.name} is {wanted}, but the bundle has {', '.join(targets)}")
+
+
+def main() -> None:
+    start = time.monotonic()
+    manifest = json.loads((HERE / "lowp-bundle.json").read_text())
+    names = [stage.name for stage in STAGES]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("gpu", "sim"), default="gpu")
+    parser.add_argument("--target", choices=list(manifest), help="default: the GPU's own")
+    parser.add_argument("--only", choices=names, action="append", help="run only this stage")
+    parser.add_argument("--json", type=Path, default=Path("lowp-results.json"))
+    parser.add_argument("--work", choices=names, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    try:
+        device = Device(options.device, library_dir=HERE / "lib")
+    except (OSError, LowpError) as error:
+        sys.exit(f"error: {error}\nWith no GPU, pass --device sim to a bundle made with --small.")
+    target = options.target or choose_target(device, list(manifest))
+    if options.work:
+        work(STAGES[names.index(options.work)], device, manifest[target], options.json)
+        return
+
+    print(f"device: {device.name}; target: {target}")
+    report: Record = {"device": device.name, "target": target, "ok": False, "stages": {}}
+    passed = True
+    for stage in (stage for stage in STAGES if stage.name in (options.only or names)):
+        began = time.monotonic()
+        left = min(stage.seconds, start + BUDGET_SECONDS - began)
+        if reason := reason_to_skip(stage, device):
+            result: Record = {"status": "skipped", "log": reason, "cases": []}
+        else:
+            result = supervise(stage, [f"--device={device.kind}", f"--target={target}"], left)
+            passed &= result["status"] == "ok" or not stage.required
+        result["seconds"] = round(time.monotonic() - began, 1)
+        report["stages"][stage.name] = result
+        options.json.write_text(json.dumps(report, indent=1) + "\n")
+        last_words = "" if result["status"] == "ok" else result["log"].strip().split("\n")[-1]
+        counts = f"{len(result['cases'])} cases in {result['seconds']} s"
+        print(f"{stage.name:12}{result['status']:14}{counts:24}{last_words}".rstrip(), flush=True)
+    options.json.write_text(json.dumps(report | {"ok": passed}, indent=1) + "\n")
+    print_times(report["stages"])
+    print(f"wrote {options.json}")
+    sys.exit(0 if passed else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""The stages of the GPU bundle that need PyTorch: the timer, and the peers that it brings."""
+
+from __future__ import annotations
+
+import gc
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+
+from bundle_jobs import COLD_BYTES, Bench, Launch, Record
+from layer import GROUP, Layer
+
+REPLAYS = 9
+WARM_MILLISECONDS = 20
+# A peer may round or requantize as it likes. This only shows that it did the same job.
+MOST_PEER_ERROR = 0.1
+
+
+def microseconds(launch: Launch, copies: int) -> float:
+    """The median time of one call, in a CUDA graph that uses each copy of the weights once."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for copy in range(copies):
+            launch(copy, stream.cuda_stream)
+    torch.cuda.synchronize()
+    gc.disable()  # Freeing device memory would end the capture.
+    try:
+        with torch.cuda.graph(graph, stream=stream):
+            for copy in range(copies):
+                launch(copy, stream.cuda_stream)
+    finally:
+        gc.enable()
+
+    def replay(count: int) -> list[float]:
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(count + 1)]
+        events[0].record()
+        for event in events[1:]:
+            graph.replay()
+            event.record()
+        torch.cuda.synchronize()
+        return [start.elapsed_time(end) for start, end in pairwise(events)]
+
+    warm_up = min(100, 1 + int(WARM_MILLISECONDS / max(replay(2)[1], 1e-3)))
+    return 1e3 * statistics.median(replay(warm_up + REPLAYS)[warm_up:]) / copies
+
+
+def copy_bandwidth(bench: Bench) -> Iterator[Record]:
+    """Counts the bytes read and the bytes written."""
+    source = torch.randint(0, 2**31 - 1, (COLD_BYTES // 4,), dtype=torch.int32, device="cuda")
+    target = torch.empty_like(source)
+    # A kernel, because a graph may hand a plain memcpy to the slower copy engine.
+    time = microseconds(lambda _copy, _stream: torch.bitwise_not(source, out=target), 4)
+    record = {"microseconds": time, "gb_per_s": 2 * COLD_BYTES / time / 1e3}
+    yield {"kernel": "copy", "ok": True, "torch": torch.__version__, **record}
+
+
+def _peer_case(
+    bench: Bench, layer: Layer, m: int, calls: Sequence[Callable[[Any], Any]], dtype: Any, size: int
+) -> Record:
+    x = torch.from_numpy(layer.activations(m)).cuda().to(dtype)
+    expected = torch.from_numpy(layer.expected(m)).cuda().float()
+    error = float((calls[-1](x).float() - expected).norm() / expected.norm())
+    record = bench.timed(layer, m, lambda copy, _stream: calls[copy](x), len(calls), size)
+    return {**record, "ok": error < MOST_PEER_ERROR, "relative_error": error}
+
+
+def cublas(bench: Bench) -> Iterator[Record]:
+    for layer, ms in bench.layers():
+        dense, size = torch.from_numpy(layer.weights()).cuda().half(), 2 * layer.n * layer.k
+        copies = [dense.clone() for _ in range(bench.copies(size))]
+        calls = [partial(torch.nn.functional.linear, weight=copy) for copy in copies]
+        for m in ms:
+            yield {"kernel": "cuBLAS f16", **_peer_case(bench, layer, m, calls, torch.half, size)}
+
+
+def _int4_product(packed: Any, groups: Any, x: Any) -> Any:
+    return torch._weight_int4pack_mm(x, packed, GROUP, groups)
+
+
+def torch_int4(bench: Bench) -> Iterator[Record]:
+    """This kernel takes only bf16, and computes (code - 8) * scale + offset."""
+    for layer, ms in bench.layers():
+        codes, scale, zero = layer.parts
+        pairs = torch.from_numpy(codes[:, 0::2] << 4 | codes[:, 1::2]).cuda()
+        packed = torch._convert_weight_to_int4pack(pairs, 8)
+        offset = (8 - zero.astype(np.float32)) * scale
+        groups = torch.from_numpy(np.stack([scale.T.astype(np.float32), offset.T], axis=-1))
+        groups = groups.cuda().bfloat16().contiguous()
+        size = layer.packed_bytes
+        copies = range(bench.copies(size))
+        calls = [partial(_int4_product, packed.clone(), groups.clone()) for _ in copies]
+        for m in ms:
+            record = _peer_case(bench, layer, m, calls, torch.bfloat16, size)
+            yield {"kernel": "PyTorch int4", **record}
+
+
+def humming(bench: Bench) -> Iterator[Record]:
+    from humming.layer import HummingLayer
+
+    for layer, ms in bench.layers():
+        dense, size = torch.from_numpy(layer.weights()).cuda().half(), layer.packed_bytes
+        calls = []
+        for _ in range(bench.copies(size)):
+            config = {"dtype": "uint4", "group_size": GROUP, "has_zero_point": True}
+            call = HummingLayer(
+                shape_n=layer.n, shape_k=layer.k, weight_config=config, torch_dtype=torch.half
+            ).cuda()
+            call.load_from_unquantized(dense)
+            call.transform()
+            calls.append(call)
+        for m in ms:
+            yield {"kernel": "Humming", **_peer_case(bench, layer, m, calls, torch.half, size)}

@@ -1,0 +1,158 @@
+"""Counts what a kernel does, from its SASS and from the simulator. None of these is a time."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import sass
+from layer import Array, Layer, source
+from lowp_abi import Device, Module
+from triton_launch import Compiled, Runner, pack, upload
+
+TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90a")
+SM_COUNT = 108  # Of the sm_80 card that the simulator plays.
+
+
+@dataclass(frozen=True)
+class Figures:
+    """One call on sm_80. The totals are over all its launches."""
+
+    layer: Layer
+    m: int
+    schedule: str
+    loop_instructions: int
+    loop_mmas: int
+    registers: int
+    spill_bytes: int
+    launches: list[dict[str, Any]]
+
+    def total(self, count: str) -> int:
+        return sum(int(launch[count]) for launch in self.launches)
+
+    @property
+    def _instructions_at_loop_rate(self) -> float:
+        """Every MMA that ran is charged, so padding and extra MMAs count against a kernel."""
+        return self.total("mma_instructions") * self.loop_instructions / self.loop_mmas
+
+    @property
+    def per_256_weights(self) -> float:
+        return self._instructions_at_loop_rate / (self.layer.n * self.layer.k / 256)
+
+    @property
+    def per_useful_mma(self) -> float:
+        """Main-loop instructions for each 16 x 8 x 16 of the product that was asked for."""
+        return self._instructions_at_loop_rate / (self.m * self.layer.n * self.layer.k / 2048)
+
+    @property
+    def warps(self) -> int:
+        return sum(int(launch["blocks"] * launch["threads"] // 32) for launch in self.launches)
+
+    @property
+    def bytes_in_flight(self) -> int:
+        return max(int(one["blocks"] * one["async_bytes_in_flight"]) for one in self.launches)
+
+    @property
+    def wave_fill(self) -> float:
+        """A wave is one block on each SM: this is the mean SM's load over the busiest one's."""
+        blocks = self.total("blocks")
+        return blocks / (-(-blocks // SM_COUNT) * SM_COUNT)
+
+    @property
+    def load_ratio(self) -> float:
+        return self.total("global_load_bytes") / self.layer.packed_bytes
+
+
+def compile_lowp(text: str, target: str, emit: str, output: Path, *flags: str) -> str:
+    """Runs lowp-compile, and returns what it printed."""
+    tool = sass.ROOT / "build/bin/lowp-compile"
+    command: list[str | Path] = [tool, "-", "--target", target, "--emit", emit, "-o", output]
+    done = subprocess.run([*command, *flags], input=text, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"lowp-compile failed:\n{done.stderr}")
+    return done.stderr
+
+
+def shorten(schedule: str) -> str:
+    """A `#lowp_plan.schedule` in a few words."""
+    fields = dict(re.findall(r"(\w+) = \[?(\d+(?:, \d+)*)", schedule))
+    tile, warps = (fields[name].replace(", ", "x") for name in ("tile", "warps"))
+    return f"{tile}, {warps} warps, {fields['stages']} stages"
+
+
+def _require_equal(got: Array, exact: Array, who: str) -> None:
+    if wrong := int((got != exact).sum()):
+        raise AssertionError(f"{who} got {wrong} of {got.size} values wrong")
+
+
+class LowpLayer:
+    """The layer, compiled for sm_80 and prepared on the simulator. With no `m` it is dynamic."""
+
+    def __init__(self, device: Device, layer: Layer, m: int | None = None) -> None:
+        self.device, self.layer = device, layer
+        with tempfile.TemporaryDirectory() as folder:
+            library = Path(folder, "layer.so")
+            report = compile_lowp(source(m, layer.n, layer.k), "sm_80", "so", library, "-v")
+            module = Module(device, library)
+        self.spills = sass.parse_spills(report)
+        cubin = ctypes.string_at(module.descriptor.cubin, module.descriptor.cubin_size)
+        self.kernels = sass.disassemble(cubin)
+        self.function = module.function()
+        device.set_options()
+        x, *self.weights = self.function.upload(layer.activations(m or 1), *layer.parts)
+        self.prepared = self.function.prepare([x, *self.weights])
+
+    def run(self, x: Array, **options: object) -> tuple[Array, str]:
+        """The result and the schedule. `options` are the simulator's."""
+        arguments = [self.device.upload(self.function.arguments[0], x), *self.weights]
+        results = self.function.empty_results(arguments)
+        workspace = self.function.workspace(arguments, results)
+        self.device.set_options(**options)
+        self.device.take_counts()
+        self.function.run(arguments, results, prepared=self.prepared, workspace=workspace)
+        self.device.synchronize()
+        return results[0].read(), self.function.plan(arguments, results).launches[-1].schedule
+
+    def measure(self, m: int, *, sample: int = 0) -> Figures:
+        """Runs every block and checks the values, or counts only a sample of blocks."""
+        x = self.layer.activations(m)
+        y, schedule = self.run(x, sample=sample, count_only=int(sample > 0))
+        if not sample:
+            _require_equal(y, self.layer.expected(m), f"lowp at M = {m}")
+        launches = self.device.take_counts()
+        kernel = self.kernels[launches[-1]["name"]]
+        loop = kernel.main_loop()
+        counts = (loop.instructions, loop.mmas, kernel.registers, self.spills[kernel.name])
+        return Figures(self.layer, m, shorten(schedule), *counts, launches)
+
+
+@dataclass(frozen=True)
+class TritonKernel:
+    compiled: Compiled
+    loop: sass.Loop
+    registers: int
+    spill_bytes: int
+
+    @staticmethod
+    def analyse(compiled: Compiled) -> TritonKernel:
+        # Triton brings its own ptxas. Both compilers are counted after lowp's.
+        cubin, spills = sass.assemble(compiled.ptx, flags=())
+        kernel = sass.disassemble(cubin)[compiled.config.kind]
+        return TritonKernel(compiled, kernel.main_loop(), kernel.registers, spills[kernel.name])
+
+    def measure(self, device: Device, layer: Layer, m: int) -> Figures:
+        """Runs every block and checks the values."""
+        config, x = self.compiled.config, layer.activations(m)
+        device.set_options()
+        device.take_counts()
+        runner = Runner(device, self.compiled, layer, x)
+        weights = [upload(device, part) for part in pack(layer, config)]
+        runner.launch(weights)
+        _require_equal(runner.result(), layer.expected(m), f"Triton's {config.kind} kernel")
+        counts = (self.loop.instructions, self.loop.mmas, self.registers, self.spill_bytes)
+        return Figures(layer, m, str(config), *counts, device.take_counts())

@@ -1,0 +1,183 @@
+"""Packs compiled kernels, the runtime and a script that checks and times them on a GPU."""
+
+from __future__ import annotations
+
+import argparse
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from problem import draw
+
+from figures import TARGETS, compile_lowp
+from layer import Layer, source
+from sass import ROOT
+from triton_kernels import candidates, compile_kernel
+
+Entry = dict[str, Any]
+MOST_BYTES = 60 * 2**20
+MARK = "lowp-bundle.json"
+LAYERS = (Layer(4096, 4096), Layer(37888, 3584), Layer(3584, 18944))
+MS = (1, 8, 16, 32, 64, 128, 256, 1024, 4096)
+MOST_OUTPUTS = 2**26  # Checking more would take longer than timing them.
+SMALL_LAYER, SMALL_MS = Layer(256, 1024), (1, 16, 130)
+COPIED = {
+    "run.py": "benchmarks/bundle_run.py",
+    **{name: f"benchmarks/{name}" for name in ("bundle_jobs.py", "bundle_torch.py", "layer.py")},
+    "triton_launch.py": "benchmarks/triton_launch.py",
+    "lowp_abi.py": "scripts/lowp_abi.py",
+    **{f"lib/{name}": f"build/lib/{name}" for name in ("liblowp_runtime.so", "liblowp_sim.so")},
+}
+
+# What to try beside the scheduler's choice: the range of M, then the tile, warps, stages
+# and blocks to an SM. One that needs more shared memory than a target has is left out.
+ALTERNATIVES = (
+    *(
+        (range(tile_m - 7, tile_m + 1), [tile_m, *rest], warps, stages, resident)
+        for tile_m in (8, 16)
+        for rest, warps, stages, resident in (
+            ([128, 256], [1, 4, 2], 4, 1),
+            ([256, 128], [1, 8, 1], 4, 1),
+            ([128, 128], [1, 4, 1], 6, 2),
+            ([32, 1024], [1, 1, 8], 3, 1),
+            ([64, 256], [1, 2, 2], 4, 2),
+        )
+    ),
+    (range(17, 65), [32, 128, 256], [1, 4, 2], 3, 1),
+    (range(17, 65), [32, 256, 128], [1, 8, 1], 4, 1),
+    (range(33, 257), [64, 128, 128], [1, 4, 2], 4, 1),
+    (range(33, 4097), [64, 256, 64], [1, 8, 1], 4, 1),
+    (range(65, 4097), [128, 128, 64], [1, 4, 1], 3, 2),
+    (range(65, 4097), [128, 256, 64], [1, 8, 1], 4, 1),
+    (range(65, 4097), [128, 256, 128], [1, 8, 1], 3, 1),
+)
+
+
+def batch_sizes(layer: Layer) -> list[int]:
+    if layer == SMALL_LAYER:
+        return list(SMALL_MS)
+    return [m for m in MS if m * layer.n <= MOST_OUTPUTS]
+
+
+def layer_modules(folder: Path, target: str, layer: Layer) -> Iterator[Entry]:
+    """One module with the scheduler's choices, and one for each alternative."""
+    pins = [("", batch_sizes(layer))]
+    for served, tile, warps, stages, resident in ALTERNATIVES[:: 5 if layer == SMALL_LAYER else 1]:
+        fields = f"tile = {tile}, warps = {warps}, stages = {stages}, resident = {resident}"
+        ms = [m for m in batch_sizes(layer) if m in served]
+        pins += [(f"#lowp_plan.schedule<{fields}>", ms)] * bool(ms)
+    for index, (schedule, ms) in enumerate(pins):
+        file = f"{target}/{layer.n}x{layer.k}-{index}.so"
+        try:
+            compile_lowp(source(None, layer.n, layer.k, schedule), target, "so", folder / file)
+        except RuntimeError as error:
+            if not schedule or "bytes of shared memory" not in str(error):
+                raise
+            continue
+        yield {"file": file, **asdict(layer), "ms": ms, "chosen": not schedule}
+
+
+def format_cases(folder: Path, target: str, count: int) -> Iterator[Entry]:
+    """Small problems with exact answers: some of the tests' sweep, and a quantize."""
+
+    def case(name: str, text: str, inputs: list[Any], results: list[Any]) -> Entry:
+        stem = f"{target}/{name}"
+        compile_lowp(text, target, "so", folder / f"{stem}.so")
+        np.savez_compressed(folder / f"{stem}.npz", *inputs, *results)
+        return {"file": f"{stem}.so", "data": f"{stem}.npz", "source": text}
+
+    for seed in range(count):
+        problem = replace(draw(seed)[0], target=target)
+        inputs = problem.exact_inputs(seed)
+        yield case(f"sweep-{seed}", problem.source(), inputs, [problem.exact_result(inputs)])
+
+    text = (ROOT / "examples/quantize.mlir").read_text().replace("4096x4096", "37x300")
+    dense = np.random.default_rng(0).standard_normal((37, 300)).astype(np.float16)
+    with tempfile.TemporaryDirectory() as scratch:
+        given, *parts = (Path(scratch, f"{index}.npy") for index in range(4))
+        np.save(given, dense)
+        command = [str(ROOT / "build/bin/lowp-run"), "-", "--target=ref", f"--input={given}"]
+        command += [f"--output={part}" for part in parts]
+        subprocess.run(command, input=text, text=True, check=True, stdout=subprocess.DEVNULL)
+        yield case("quantize", text, [dense], [np.load(part) for part in parts])
+
+
+def triton_kernels(folder: Path, target: str, small: bool) -> Iterator[Entry]:
+    served: dict[Any, list[int]] = {}
+    for m in SMALL_MS if small else MS:
+        for kind in ("plain", "tuned"):
+            for config in candidates(kind, m)[: 1 if small else None]:
+                served.setdefault(config, []).append(m)
+    for index, (config, ms) in enumerate(served.items()):
+        kernel, stem = compile_kernel(config, target), f"{target}/triton-{index}"
+        (folder / f"{stem}.ptx").write_text(kernel.ptx)
+        (folder / f"{stem}.cubin").write_bytes(kernel.cubin)
+        yield {"stem": stem, "config": asdict(config), "shared": kernel.shared_bytes, "ms": ms}
+
+
+def pack_target(folder: Path, target: str, small: bool) -> Entry:
+    (folder / target).mkdir()
+    layers = [SMALL_LAYER] if small else LAYERS
+    packed = {
+        "layers": [{**asdict(layer), "ms": batch_sizes(layer)} for layer in layers],
+        "formats": list(format_cases(folder, target, 4 if small else 32)),
+        "lowp": [entry for layer in layers for entry in layer_modules(folder, target, layer)],
+        "triton": list(triton_kernels(folder, target, small)),
+    }
+    packed["small"] = packed["lowp"] if small else list(layer_modules(folder, target, SMALL_LAYER))
+    for path in sorted((folder / target).iterdir()):
+        if path.suffix != ".npz":
+            Path(f"{path}.gz").write_bytes(gzip.compress(path.read_bytes(), 6))
+            path.unlink()
+    print(f"packed {target}", flush=True)
+    return packed
+
+
+def pack(folder: Path, targets: list[str], small: bool) -> int:
+    """Fills `folder`, and returns its size in bytes."""
+    (folder / "lib").mkdir(parents=True)
+    for name, origin in COPIED.items():
+        shutil.copy(ROOT / origin, folder / name)
+    with ProcessPoolExecutor(min(len(targets), len(os.sched_getaffinity(0)))) as pool:
+        futures = {target: pool.submit(pack_target, folder, target, small) for target in targets}
+        manifest = {target: future.result() for target, future in futures.items()}
+    (folder / MARK).write_text(json.dumps(manifest, indent=1) + "\n")
+    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    if size >= MOST_BYTES:
+        raise RuntimeError(f"the bundle has {size} bytes, over 60 MiB; pass fewer --target")
+    return size
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/gpu-bundle", description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "build/gpu-bundle")
+    parser.add_argument("--target", choices=TARGETS, action="append")
+    parser.add_argument("--small", action="store_true")
+    options = parser.parse_args()
+    folder = options.folder.resolve()
+    try:
+        if folder.exists() and any(folder.iterdir()) and not (folder / MARK).exists():
+            raise RuntimeError(f"{folder} holds something that is not a bundle; name a new folder")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            staged = Path(scratch, "bundle")
+            size = pack(staged, sorted(set(options.target or TARGETS)), options.small)
+            # Copying over an older bundle keeps the results that were written into it.
+            shutil.copytree(staged, folder, dirs_exist_ok=True)
+    except (OSError, RuntimeError) as error:
+        sys.exit(f"error: {error}")
+    print(f"{folder}: {size / 2**20:.1f} MiB. On the GPU machine, run: python3 run.py")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""Runs a compiled kernel of triton_kernels.py through the driver API, without Triton."""
+
+from __future__ import annotations
+
+import ctypes as c
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from layer import GROUP, Array, Layer
+from lowp_abi import Buffer, Device
+
+MAX_DYNAMIC_SHARED_BYTES = 8  # A CUfunction_attribute.
+
+
+@dataclass(frozen=True)
+class Config:
+    kind: str  # The kernel's name: plain or tuned.
+    m: int
+    n: int
+    k: int
+    warps: int
+    stages: int
+    split: int = 1
+
+    def fits(self, layer: Layer) -> bool:
+        return layer.n % self.n == 0 and layer.k % (GROUP * self.split) == 0
+
+    def __str__(self) -> str:
+        return (
+            f"{self.m}x{self.n}x{self.k}, {self.warps} warps, {self.stages} stages, "
+            f"split {self.split}"
+        )
+
+
+@dataclass(frozen=True)
+class Compiled:
+    config: Config
+    ptx: str
+    cubin: bytes
+    shared_bytes: int
+
+
+def upload(device: Device, values: Array) -> Buffer:
+    buffer = Buffer(device, values.nbytes)
+    buffer.write(np.ascontiguousarray(values))
+    return buffer
+
+
+def driver_call(device: Device, name: str, *arguments: Any) -> None:
+    function = c.CFUNCTYPE(c.c_int)(device.runtime.lowpDriverSymbol(device.handle, name.encode()))
+    if status := function(*arguments):
+        reason = ""
+        if symbol := device.runtime.lowpDriverSymbol(device.handle, b"lowpSimLastError"):
+            reason = ": " + c.CFUNCTYPE(c.c_char_p)(symbol)().decode()
+        raise RuntimeError(f"{name} gave CUDA error {status}{reason}")
+
+
+def pack(layer: Layer, config: Config) -> list[Array]:
+    """The weight arguments of a kernel, in order."""
+    codes, scale, zero = layer.parts
+    if config.kind == "plain":
+        words = (codes[:, 0::2] | codes[:, 1::2] << 4).view(np.uint32)
+        return [np.ascontiguousarray(part.T) for part in (words, scale, zero)]
+    nibbles = codes.reshape(-1, config.n, layer.k // GROUP, 4, 32)
+    halves = sum(nibbles[..., p, :].astype(np.uint16) << 4 * p for p in range(4))
+    bias = (-1024.0 - zero).astype(np.float16)
+    groups = np.stack([scale, bias], axis=-1).reshape(-1, config.n, layer.k // GROUP, 2)
+    return [np.ascontiguousarray(np.swapaxes(part, 1, 2)) for part in (halves, groups)]
+
+
+class Runner:
+    """One kernel with its activations, result and scratch memory, on device 0."""
+
+    def __init__(self, device: Device, kernel: Compiled, layer: Layer, x: Array) -> None:
+        self.device, self.kernel = device, kernel
+        self.m, self.sizes = len(x), (layer.n, layer.k, len(x))
+        config = kernel.config
+        self.grid = (layer.n // config.n, -(-self.m // config.m), config.split)
+        self.x, self.y = upload(device, x), Buffer(device, 2 * self.m * layer.n)
+        self.scratch = []
+        if config.kind == "tuned":
+            counters = upload(device, np.zeros(self.grid[0] * self.grid[1], np.int32))
+            self.scratch = [Buffer(device, 4 * config.split * self.m * layer.n), counters]
+
+        context, module, self.function = c.c_void_p(), c.c_void_p(), c.c_void_p()
+        image = kernel.cubin if device.kind == "gpu" else kernel.ptx.encode()
+        driver_call(device, "cuDevicePrimaryCtxRetain", c.byref(context), 0)
+        driver_call(device, "cuCtxSetCurrent", context)
+        driver_call(device, "cuModuleLoadData", c.byref(module), image)
+        name = config.kind.encode()
+        driver_call(device, "cuModuleGetFunction", c.byref(self.function), module, name)
+        shared = (MAX_DYNAMIC_SHARED_BYTES, kernel.shared_bytes)
+        driver_call(device, "cuFuncSetAttribute", self.function, *shared)
+
+    def launch(self, weights: list[Buffer], stream: int = 0) -> None:
+        pointers = [buffer.address for buffer in (self.x, *weights, *self.scratch, self.y)]
+        # Triton appends two scratch pointers that these kernels do not use.
+        words = [c.c_uint64(word) for word in (*pointers, *self.sizes, 0, 0)]
+        arguments = (c.c_void_p * len(words))(*map(c.addressof, words))
+        shape = (*self.grid, 32 * self.kernel.config.warps, 1, 1, self.kernel.shared_bytes)
+        driver_call(
+            self.device,
+            "cuLaunchKernel",
+            self.function,
+            *shape,
+            c.c_void_p(stream),
+            arguments,
+            None,
+        )
+
+    def result(self) -> Array:
+        self.device.synchronize()
+        return self.y.read().view(np.float16).reshape(self.m, -1)

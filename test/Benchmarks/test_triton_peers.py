@@ -1,0 +1,32 @@
+"""The Triton kernels are right, and the figures count them as a hand calculation does."""
+
+import pytest
+
+from figures import TritonKernel
+from layer import Layer
+from lowp_abi import Device
+from triton_kernels import candidates, compile_kernel
+
+LAYER = Layer(512, 1024)
+CASES = [
+    (m, c) for m in (3, 13, 20, 130) for kind in ("plain", "tuned") for c in candidates(kind, m)
+]
+QUICK = [
+    (m, candidates(kind, m)[index])
+    for m in (13, 130)
+    for kind, index in [("plain", 0), ("tuned", 1)]
+]
+
+
+@pytest.mark.parametrize(
+    ("m", "config"),
+    [pytest.param(*case, marks=() if case in QUICK else pytest.mark.slow) for case in CASES],
+    ids=str,
+)
+def test_values_and_counts(m, config):
+    kernel = TritonKernel.analyse(compile_kernel(config, "sm_80"))
+    figures = kernel.measure(Device("sim"), LAYER, m)  # This checks every value.
+    weights_per_trip_and_warp = config.n * config.k / config.warps
+    per_256_weights = kernel.loop.instructions * 256 / weights_per_trip_and_warp
+    assert figures.per_256_weights == pytest.approx(per_256_weights * -(-m // config.m))
+    assert figures.per_useful_mma == pytest.approx(figures.per_256_weights * 8 / m)
