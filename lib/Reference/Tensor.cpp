@@ -75,8 +75,8 @@ static void withCodec(Type type, unsigned bytes, Visitor visit) {
     return visit(NativeCodec<Signed>());
   };
   if (bytes <= 2)
-    return bytes == 1 ? visitInteger(int8_t()) : visitInteger(int16_t());
-  return bytes == 4 ? visitInteger(int32_t()) : visitInteger(int64_t());
+    return bytes == 1 ? visitInteger(int8_t{0}) : visitInteger(int16_t{0});
+  return bytes == 4 ? visitInteger(int32_t{0}) : visitInteger(int64_t{0});
 }
 
 llvm::Expected<Tensor> Tensor::create(Type elementType,

@@ -257,18 +257,18 @@ static void withNpyElement(NpyType type, Visitor visit) {
   bool isSigned = type.kind == NpyType::Signed;
   bool isFloat = type.kind == NpyType::Float;
   if (type.bytes == 1)
-    return isSigned ? visit(int8_t()) : visit(uint8_t());
+    return isSigned ? visit(int8_t{0}) : visit(uint8_t{0});
   if (type.bytes == 2 && isFloat)
     return visit(_Float16());
   if (type.bytes == 2)
-    return isSigned ? visit(int16_t()) : visit(uint16_t());
+    return isSigned ? visit(int16_t{0}) : visit(uint16_t{0});
   if (type.bytes == 4 && isFloat)
     return visit(0.0F);
   if (type.bytes == 4)
-    return isSigned ? visit(int32_t()) : visit(uint32_t());
+    return isSigned ? visit(int32_t{0}) : visit(uint32_t{0});
   if (isFloat)
     return type.bytes == 8 ? visit(0.0) : visit(0.0L);
-  return isSigned ? visit(int64_t()) : visit(uint64_t());
+  return isSigned ? visit(int64_t{0}) : visit(uint64_t{0});
 }
 
 template <typename Value>

@@ -15,23 +15,23 @@ using namespace mlir;
 using namespace lowp::reference;
 using testing::HasSubstr;
 
-namespace {
-
-constexpr int kGroup = 128;
+static constexpr int kGroup = 128;
 
 /// An f32 sum as a tensor core makes it: cut towards zero.
-float truncateToF32(double value) {
+static float truncateToF32(double value) {
   auto nearest = static_cast<float>(value);
   return std::fabs(nearest) > std::fabs(value) ? std::nextafter(nearest, 0.0F)
                                                : nearest;
 }
 
-double roundToBits(double value, int bits) {
+static double roundToBits(double value, int bits) {
   int exponent = 0;
   double fraction = std::frexp(value, &exponent);
   return std::ldexp(std::nearbyint(std::ldexp(fraction, bits)),
                     exponent - bits);
 }
+
+namespace {
 
 class Check : public testing::Test {
 protected:
@@ -263,6 +263,26 @@ TEST_F(Check, BoundsFollowAnEpilogue) {
                                               << report.summary();
       EXPECT_EQ(report.unbounded, 0);
     }
+  }
+}
+
+TEST_F(Check, RandomInputsLookLikeALayer) {
+  for (StringRef shift : {"zero = ui8", "zero = bf16", "offset = f32"}) {
+    load(llvm::formatv(R"(
+      !w = !lowp.qtensor<64x512xui8, block = [1, 32], scale = f16, {0}>
+      func.func @main(%w: !w) -> tensor<64x512xf32> {{
+        %y = lowp.dequantize %w : !w -> tensor<64x512xf32>
+        return %y : tensor<64x512xf32>
+      })",
+                       shift));
+    Tensor w = expected();
+    double sum = 0, squares = 0;
+    for (int i = 0; i < w.size(); ++i) {
+      sum += w.get(i);
+      squares += w.get(i) * w.get(i);
+    }
+    EXPECT_NEAR(sum / w.size(), 0, 0.005) << shift.str();
+    EXPECT_NEAR(std::sqrt(squares / w.size()), 0.04, 0.01) << shift.str();
   }
 }
 

@@ -51,7 +51,7 @@ private:
 
   std::unique_ptr<llvm::MemoryBuffer> file;
   const char *data = nullptr;
-  NpyType type = {};
+  NpyType type = {NpyType::Bool, 1};
   llvm::SmallVector<int64_t> shape;
   int64_t count = 0;
   bool fortranOrder = false;
