@@ -173,7 +173,8 @@ static LogicalResult lower(plan::MatmulOp op, FunctionLowering &lowering) {
   x = alignRows(op, lowering, x);
   Expr rowStride = op.getXM().empty() ? b.i64(0) : x.strides[op.getXM().back()];
   switchOnM({op, lowering, packed, x, rowStride, x.sizes[op.getXK().front()], y,
-             Axes(b, y, op.getOutBatch()), ms, Axes(b, y, op.getOutN())},
+             Axes(b, y, op.getOutBatch()), ms, Axes(b, y, op.getOutN()),
+             b.asParameter(ms.total.i32())},
             schedules);
   return success();
 }

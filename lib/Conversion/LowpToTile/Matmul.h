@@ -40,6 +40,10 @@ struct OperandLayouts {
 MemoryLayout recordLayout(const tile::MmaInstruction &instruction,
                           int64_t codeBits);
 
+/// How a block copies a tile whose last axis is contiguous, 16 bytes at a time.
+Layout copyLayout(llvm::ArrayRef<int64_t> shape, int64_t elementBits,
+                  int64_t warps);
+
 /// Several axes that a matmul treats as one, outermost first.
 struct Axes {
   Axes(Builder &b, const Buffer &buffer, llvm::ArrayRef<int64_t> axes);
@@ -144,6 +148,8 @@ struct Call {
   Expr rowStride, k;
   Buffer y;
   Axes batches, ms, ns;
+  /// M as an i32 that is never a constant: the main loop needs its branches.
+  Expr m;
 };
 
 /// Which tile a block is on, as i32: its batch, and its first m and n.

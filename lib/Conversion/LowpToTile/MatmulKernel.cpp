@@ -18,6 +18,8 @@ namespace lowp::matmul {
 
 /// A lane holds this many neighbouring sums of a row of the result.
 static constexpr int64_t kSumVector = 4;
+/// How many sums a thread loads or finishes at once.
+static constexpr int64_t kSumsAtOnce = 32;
 
 namespace {
 
@@ -134,7 +136,26 @@ private:
         last - first < steps,
         [&] { return addAcrossBlocks(sums, origin, place); },
         [&] { return Exprs{sums, b.i1(true)}; });
-    b.when(finished[1], [&] { storeResult(finished[0], place); });
+    b.when(finished[1], [&] {
+      int64_t rows = rowsAtOnce(sums);
+      for (int64_t m = 0; m < size.m; m += rows)
+        storeResult(b.slice(finished[0], 2, m, rows),
+                    {place.batch, place.m + m, place.n});
+    });
+  }
+
+  /// After the main loop, a tall tile is finished a few rows of x at a time, or
+  /// their addresses and loads would not fit in the registers beside it.
+  int64_t rowsAtOnce(Expr sums) const {
+    int64_t rows = size.m;
+    while (rows % 2 == 0) {
+      Layout part = sums.layout().resized(2, rows);
+      if (part.numRegisters() <= kSumsAtOnce ||
+          part.resized(2, rows / 2).threads() != part.threads())
+        break;
+      rows /= 2;
+    }
+    return rows;
   }
 
   /// The warps that split k trade their sums, so that each has all the parts of
@@ -157,14 +178,17 @@ private:
 
   /// Returns the whole sums, and whether this block is the one that has them.
   Exprs addAcrossBlocks(Expr sums, Expr origin, const TilePlace &place) {
-    const Layout &layout = sums.layout();
-    Expr row = b.iota(layout, 2);
-    Expr offsets = row * size.n + b.iota(layout, 1);
-    Expr inside = row < call.ms.total.i32() - place.m;
     auto slotOf = [&](Expr block) {
       Expr second = (block * chunk < origin).unsignedTo(b.getI32Type());
       return b.advance(partials, (block * 2 + second).i64() * slotBytes());
     };
+    // The offsets in a slot, and the mask, of a tile that starts at row `m`.
+    auto inSlot = [&](const Layout &layout, int64_t m) {
+      Expr row = b.iota(layout, 2);
+      return std::pair((row.i64() + m) * size.n + b.iota(layout, 1),
+                       row + m < call.m - place.m);
+    };
+    auto [offsets, inside] = inSlot(sums.layout(), 0);
     b.store(sums, slotOf(b.blockId()), offsets, inside, kSumVector);
 
     // A shared tile runs past the end of its first block, so no two such tiles
@@ -174,22 +198,29 @@ private:
     Expr isLast = equal(b.arrive(b.advance(counters, first * 4)) + 1, count);
 
     // Small tiles load several parts at once, since latency is all they cost.
-    int64_t together = std::clamp<int64_t>(32 / layout.numRegisters(), 1, 4);
+    int64_t rows = rowsAtOnce(sums);
+    Layout layout = sums.layout().resized(2, rows);
+    int64_t together =
+        std::clamp<int64_t>(kSumsAtOnce / layout.numRegisters(), 1, 4);
     Expr trips = select(isLast, ceilDiv(count, together), b.i32(0));
-    Exprs whole =
-        b.loop(b.i32(0), trips, {b.integer(sums.type(), 0)},
-               [&](Expr trip, Exprs total) {
-                 for (int64_t i = 0; i < together; ++i) {
-                   Expr part = trip * together + i;
-                   Expr wanted = i == 0 ? inside : inside & (part < count);
-                   total[0] =
-                       total[0] + b.load(slotOf(first + part), offsets, wanted,
-                                         b.getF32Type(), kSumVector,
-                                         /*coherent=*/true);
-                 }
-                 return total;
-               });
-    return {whole[0], isLast};
+    Exprs wholes;
+    for (int64_t m = 0; m < size.m; m += rows) {
+      auto addParts = [&](Expr trip, Exprs total) {
+        auto [from, wanted] = inSlot(layout, m);
+        for (int64_t i = 0; i < together; ++i) {
+          Expr part = trip * together + i;
+          total[0] =
+              total[0] + b.load(slotOf(first + part), from,
+                                i == 0 ? wanted : wanted & (part < count),
+                                b.getF32Type(), kSumVector,
+                                /*coherent=*/true);
+        }
+        return total;
+      };
+      Expr zeros = b.integer(tileType(layout, b.getF32Type()), 0);
+      wholes.push_back(b.loop(b.i32(0), trips, zeros, addParts).front());
+    }
+    return {b.convert(b.concat(wholes, 2), sums.layout()), isLast};
   }
 
   void storeResult(Expr sums, const TilePlace &place) {
@@ -199,7 +230,7 @@ private:
     call.batches.delinearize(place.batch, coords);
     call.ms.delinearize(m, coords);
     call.ns.delinearize(n, coords);
-    Expr inside = (m < call.ms.total.i32()) & (n < call.ns.total.i32());
+    Expr inside = (m < call.m) & (n < call.ns.total.i32());
     Expr values = emitEpilogue(call.op, call.lowering, sums, coords, inside);
     auto store = [&](int64_t vector) {
       Expr offsets = b.broadcast(offsetOf(b, call.y, coords), layout);

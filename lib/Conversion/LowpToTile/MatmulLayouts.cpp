@@ -72,6 +72,30 @@ MemoryLayout recordLayout(const tile::MmaInstruction &instruction,
   return {offsets, {0, 0, 0}};
 }
 
+Layout copyLayout(ArrayRef<int64_t> shape, int64_t elementBits, int64_t warps) {
+  // Eight lanes cover a cache line. A thread's next copies go to the lines
+  // after it, where they share a pointer and a mask, as far as an immediate
+  // reaches.
+  constexpr int64_t kLineLaneBits = 3, kReachBytes = 2048;
+  int64_t vector = tile::kMaxVectorBits / elementBits;
+  Layout layout = Layout::blocked(shape, vector, warps);
+  Bases order = layout.threads();
+  size_t threadBits = order.size();
+  order.insert(order.end(), layout.registers.begin() + llvm::Log2_64(vector),
+               layout.registers.end());
+  layout.registers.resize(llvm::Log2_64(vector));
+  while (order.size() > threadBits && order[kLineLaneBits].back() != 0 &&
+         order[kLineLaneBits].back() * elementBits < kReachBytes * 8) {
+    layout.registers.push_back(order[kLineLaneBits]);
+    order.erase(order.begin() + kLineLaneBits);
+  }
+  ArrayRef<Coord> rest = order;
+  layout.lanes = rest.take_front(tile::kLaneBits);
+  layout.warps = rest.take_front(threadBits).drop_front(tile::kLaneBits);
+  llvm::append_range(layout.registers, rest.drop_front(threadBits));
+  return layout;
+}
+
 Axes::Axes(Builder &b, const Buffer &buffer, ArrayRef<int64_t> axes)
     : axes(axes), total(b.i64(1)) {
   for (int64_t axis : axes) {

@@ -24,6 +24,13 @@ struct RowParameters {
   Expr pivot, scale, residual;
 };
 
+/// One span of a warp's weights, from `k` within its part of a step.
+struct Decoded {
+  int64_t k;
+  Expr w;
+  RowParameters row;
+};
+
 class MainLoop {
 public:
   MainLoop(const Call &call, plan::ScheduleAttr schedule,
@@ -32,14 +39,16 @@ public:
         format(packing.format), place(place), stages(schedule.getStages()),
         size(schedule.getTileSize()), warps(schedule.getWarpGrid()),
         depth(size.k / warps.k),
-        span(std::min(depth, format.group ? format.group : kRecordDepth)) {
+        span(std::min(depth, format.group ? format.group : plan::kMaxGroup)),
+        inBranches(size.m > plan::kTallestUnbranched),
+        run(inBranches ? std::min(depth, plan::kMaxGroup) : span) {
     // Two MMAs' width of x at a time keeps few partial sums live, and still
     // gives four independent chains of MMAs.
     int64_t narrowest = packing.instruction.n() * warps.m;
     chunk = size.m % (2 * narrowest) == 0 ? 2 * narrowest : narrowest;
     OperandLayouts unit(packing.instruction, warps);
     wLayout = unit.w.resized(2, depth).resized(1, size.n);
-    xLayout = unit.x.resized(2, std::max(span, 2 * packing.instruction.k()))
+    xLayout = unit.x.resized(2, std::max(run, 2 * packing.instruction.k()))
                   .resized(1, chunk);
     sumLayout = unit.sums.resized(1, size.n).resized(2, chunk);
   }
@@ -53,7 +62,7 @@ public:
     sums = b.loop(
         begin, end, sums,
         [&](Expr step, Exprs carried) {
-          emitStep(step * size.k, last, carried);
+          emitStep(step, last, carried);
           return carried;
         },
         stages);
@@ -67,36 +76,61 @@ public:
   }
 
 private:
-  void emitStep(Expr k, RowParameters row, Exprs &sums) {
-    Expr xs = fetchX(k), ws = fetchCodes(k);
-    Expr parameters = format.group ? fetchParameters(k) : Expr();
+  void emitStep(Expr step, const RowParameters &onlyGroup, Exprs &sums) {
+    Expr xs = fetchX(step), ws = fetchCodes(step);
+    Expr parameters = format.group ? fetchParameters(step) : Expr();
     Expr codes = b.read(ws, wLayout, {0, 0, 0});
-    int64_t chunks = size.m / chunk, xDepth = xLayout.shape()[2];
-    for (int64_t start = 0; start < depth; start += span) {
-      if (parameters)
-        row = readParameters(parameters, start / span);
-      Expr w = b.slice(codes, 2, start, span);
-      if (format.scale)
-        w = b.decode(w, row.pivot, call.x.element);
-      Expr ones = row.residual ? b.integer(w.type(), 1) : Expr();
-      for (int64_t i = 0; i < chunks; ++i) {
-        Expr x = b.read(xs, xLayout, {0, i * chunk, start - start % xDepth});
-        x = b.slice(x, 2, start % xDepth, span);
-        auto times = [&](Expr a, Expr acc) {
-          return b.mma(packing.instruction.name, a, x, acc);
-        };
-        if (parameters) {
-          sums[i] = addScaled(sums[i], times(w, zeros()), row.scale);
-          if (ones)
-            sums[i] = addScaled(sums[i], times(ones, zeros()), row.residual);
-          continue;
-        }
-        sums[i] = times(w, sums[i]);
-        if (ones)
-          sums[chunks + i] = times(ones, sums[chunks + i]);
+    for (int64_t start = 0; start < depth; start += run) {
+      SmallVector<Decoded> weights;
+      for (int64_t k = start; k < start + run; k += span) {
+        RowParameters row =
+            parameters ? readParameters(parameters, k / span) : onlyGroup;
+        Expr w = b.slice(codes, 2, k, span);
+        weights.push_back(
+            {k, format.scale ? b.decode(w, row.pivot, call.x.element) : w,
+             row});
+      }
+      for (int64_t m = 0; m < size.m; m += chunk) {
+        auto multiply = [&] { return multiplyChunk(weights, xs, m, sums); };
+        // Skipping the chunks past M makes a ragged tile cost only its rows.
+        // The branches also keep ptxas from starting so many MMAs that it
+        // spills.
+        sums = m == 0 || !inBranches
+                   ? multiply()
+                   : b.choose(rowsLeft() > m, multiply, [&] { return sums; });
+        if (m == 0 && inBranches)
+          tile::PinOp::create(b, sums.front());
       }
     }
   }
+
+  /// Adds the product of a run of weights and the chunk of x from row `m`.
+  Exprs multiplyChunk(ArrayRef<Decoded> weights, Expr xs, int64_t m,
+                      Exprs sums) {
+    int64_t first = llvm::alignDown(weights.front().k, xLayout.shape()[2]);
+    Expr wide = b.read(xs, xLayout, {0, m, first});
+    Expr &sum = sums[m / chunk];
+    for (const auto &[k, w, row] : weights) {
+      Expr x = b.slice(wide, 2, k - first, span);
+      auto times = [&](Expr a, Expr acc) {
+        return b.mma(packing.instruction.name, a, x, acc);
+      };
+      sum = format.group ? addScaled(sum, times(w, zeros()), row.scale)
+                         : times(w, sum);
+      if (!row.residual)
+        continue;
+      Expr ones = b.integer(w.type(), 1);
+      if (format.group) {
+        sum = addScaled(sum, times(ones, zeros()), row.residual);
+      } else {
+        Expr &sumOfX = sums[(size.m + m) / chunk];
+        sumOfX = times(ones, sumOfX);
+      }
+    }
+    return sums;
+  }
+
+  Expr rowsLeft() { return call.m - place.m; }
 
   Expr zeros() { return b.integer(tileType(sumLayout, b.getF32Type()), 0); }
 
@@ -104,26 +138,36 @@ private:
     return multiplyAdd(sum, b.broadcast(perRow, sumLayout), total);
   }
 
-  Expr fetchX(Expr k) {
+  /// `count` strides past `start`, in the form that is one multiply-add.
+  Expr stepped(Expr pointer, Expr start, Expr count, Expr stride) {
+    return b.advance(b.advance(pointer, start),
+                     count.unsignedTo(b.getI64Type()) * stride);
+  }
+
+  Expr fetchX(Expr step) {
     int64_t width = call.x.bits, vector = tile::kMaxVectorBits / width;
     tile::Coord shape = {warps.k, size.m, depth};
-    Layout copy = Layout::blocked(shape, vector, warps.volume());
+    Layout copy = copyLayout(shape, width, warps.volume());
     // ldmatrix reads eight rows at once, which are the high three lane bits.
     MemoryLayout memory = MemoryLayout::conflictFree(
         shape, width, tile::basesAlong(3, 2, 1, vector), copy.lanes,
         ArrayRef(xLayout.lanes).drop_front(2));
-    Expr m = place.m + b.iota(copy, 1);
-    Expr column = b.iota(copy, 0) * depth + b.iota(copy, 2);
-    Expr inside = m < call.ms.total.i32();
-    if (call.k.constant() != call.w.paddedK.constant() || !call.k.constant())
-      inside = inside & (column < call.k.i32() - k);
+    Expr row = b.iota(copy, 1);
+    auto column = [&](Type type) {
+      return b.iota(copy, 0).to(type) * depth + b.iota(copy, 2).to(type);
+    };
+    Expr inside = row < rowsLeft();
+    if (!call.k.constant() || call.k.constant() != call.w.paddedK.constant())
+      inside = inside & (column(b.getI32Type()) < call.k.i32() - step * size.k);
 
     Exprs coords(call.x.rank());
     plan::MatmulOp op = call.op;
     Axes(b, call.x, op.getXBatch()).delinearize(place.batch, coords);
-    Expr first = (offsetOf(b, call.x, coords) + k) * (width / 8);
-    return b.fetch(b.advance(call.x.pointer, first),
-                   m * call.rowStride + column, inside, call.x.element, memory);
+    Expr start = offsetOf(b, call.x, coords) + place.m * call.rowStride;
+    return b.fetch(stepped(call.x.pointer, start * (width / 8), step,
+                           b.i64(size.k * width / 8)),
+                   row * call.rowStride + column(b.getI64Type()), inside,
+                   call.x.element, memory);
   }
 
   /// Fetches `rows` runs of `bytes`, each padded to a power of two.
@@ -132,7 +176,7 @@ private:
     // Words, not bytes, only because the tile of offsets is then smaller.
     tile::Coord shape = {rows,
                          static_cast<int64_t>(llvm::PowerOf2Ceil(bytes)) / 4};
-    Layout copy = Layout::blocked(shape, 4, warps.volume());
+    Layout copy = copyLayout(shape, 32, warps.volume());
     Expr word = b.iota(copy, 1);
     return b.fetch(base, startOfRow(b.iota(copy, 0)) + word,
                    shape[1] * 4 == bytes ? Expr() : word < bytes / 4,
@@ -150,10 +194,11 @@ private:
                   SharedType::get({warps.k, size.n, perWarp}, type, memory));
   }
 
-  Expr fetchCodes(Expr k) {
+  Expr fetchCodes(Expr step) {
     const PackedWeights &w = call.w;
     Expr runs = fetchRuns(
-        b.advance(w.codes, w.codesAt(place.batch, place.n, k)),
+        stepped(w.codes, w.codesAt(place.batch, place.n, b.i32(0)), step,
+                w.codeRowBytes * (size.k / kRecordDepth)),
         size.k / kRecordDepth, size.n * kRecordDepth * format.codeBits() / 8,
         [&](Expr row) { return row * (w.codeRowBytes / 4); });
     MemoryLayout memory = packing.record;
@@ -162,11 +207,13 @@ private:
   }
 
   /// One run for each span of each warp, even where two share a group.
-  Expr fetchParameters(Expr k) {
+  Expr fetchParameters(Expr step) {
     const PackedWeights &w = call.w;
     return fetchRuns(
-        b.advance(w.parameters,
-                  w.parametersAt(place.batch, place.n, k / format.group)),
+        stepped(w.parameters, w.parametersAt(place.batch, place.n, b.i32(0)),
+                step / std::max<int64_t>(format.group / size.k, 1),
+                w.parameterRowBytes *
+                    std::max<int64_t>(size.k / format.group, 1)),
         size.k / span, size.n * format.parameterBytes(), [&](Expr row) {
           return row / (format.group / span) * (w.parameterRowBytes / 4);
         });
@@ -218,8 +265,11 @@ private:
   const TilePlace &place;
   int64_t stages;
   Mnk size, warps;
-  /// Along k: what a warp takes of a step, and what it decodes at once.
+  /// Along k: what a warp takes of a step, and what one scale multiplies.
   int64_t depth, span;
+  bool inBranches;
+  /// How far along k a warp decodes before it multiplies.
+  int64_t run;
   /// The rows of x that the block multiplies at once.
   int64_t chunk = 0;
   Layout wLayout, xLayout, sumLayout;

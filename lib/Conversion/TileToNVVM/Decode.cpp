@@ -30,7 +30,7 @@ public:
     if (elementBits(codeType) == 4)
       return decodeNibbles(codes, zeros);
     if (isF16)
-      return subtract(underHighByte(codes, kF16Unit), biasedZeros(zeros, 0));
+      return subtract(biasedBytes(codes), biasedZeros(zeros, 0));
     return decodeBytesThroughF32(codes, zeros);
   }
 
@@ -43,14 +43,7 @@ private:
     auto [word, bit] = inBothHalves(codes);
     // f16's mantissa has room for the second nibble too, which saves a shift.
     int nibble = isF16 ? bit % 8 : 0;
-    Expr mask = b.i32(0x000F000F << nibble);
-    Expr unit = b.i32((isF16 ? kF16Unit : kBF16Unit) * 0x01000100);
-    // (a & b) | c. ptxas would make two instructions of it, for two constants.
-    Expr biased = thread
-                      .ptx("lop3.b32 $0, $1, $2, $3, 0xEA;", "=r,r,n,n", 1,
-                           {word >> (bit - nibble), mask, unit},
-                           /*hasEffects=*/false)
-                      .front();
+    Expr biased = maskInto(word >> (bit - nibble), 0xF << nibble, unit());
     if (nibble == 0)
       return subtract(biased, biasedZeros(zeros, 0));
     // (1024 + 16q) / 16 - (64 + z)
@@ -76,28 +69,45 @@ private:
     return thread.permute(low, difference(1), 0x7632);
   }
 
-  /// What to subtract from codes in the low nibble, or add to those above it.
-  Expr biasedZeros(ArrayRef<Element> zeros, int nibble) {
-    Expr &word = zeroWords[{zeros[0], zeros[1], nibble}];
-    if (!word)
-      word = nibble != 0 ? underHighByte(zeros, kF16Minus64, nibble)
-                         : underHighByte(zeros, isF16 ? kF16Unit : kBF16Unit);
-    return word;
+  int64_t unit() const { return isF16 ? kF16Unit : kBF16Unit; }
+
+  /// In each half, the `mask` bits of `word` below the byte `high`.
+  Expr maskInto(Expr word, int64_t mask, int64_t high) {
+    // ptxas would make two instructions of an AND and an OR with two constants.
+    return thread
+        .ptx("lop3.b32 $0, $1, $2, $3, 0xEA;", "=r,r,n,n", 1,
+             {word, b.i32(mask * 0x00010001), b.i32(high * 0x01000100)},
+             /*hasEffects=*/false)
+        .front();
   }
 
-  /// Two halves, each one of `bytes`, shifted left, below the byte `high`.
-  Expr underHighByte(ArrayRef<Element> bytes, int64_t high, int shift = 0) {
-    auto [word, first] = byteOf(bytes[0]);
-    auto [otherWord, second] = byteOf(bytes[1]);
-    if (Value(word) != Value(otherWord)) {
-      word = thread.permute(word, otherWord, (4 + second) << 4 | first);
-      first = 0;
-      second = 1;
+  Expr biasedBytes(ArrayRef<Element> codes) {
+    auto [word, bit] = inBothHalves(codes);
+    return maskInto(word >> bit, 0xFF, unit());
+  }
+
+  /// What to subtract from codes in the low nibble, or add to those above it.
+  /// It biases the two zero points that share a place in a word's halves at
+  /// once, since an instruction can take either half twice for nothing.
+  Expr biasedZeros(ArrayRef<Element> zeros, int nibble) {
+    Elements halves;
+    for (Element zero : zeros) {
+      auto [word, byte] = byteOf(zero);
+      int shift = byte % 2 * 8 - nibble;
+      int64_t mask = ((int64_t{1} << elementBits(codeType)) - 1) << nibble;
+      int64_t high = nibble == 0 ? unit() : kF16Minus64;
+      Expr &biased = zeroWords[{Element{word}, byte % 2, nibble}];
+      if (!biased && word.constant())
+        biased = (word << nibble & mask) | high << 8;
+      if (!biased)
+        biased =
+            maskInto(shift < 0 ? word << -shift : word >> shift, mask, high);
+      halves.push_back({biased, byte / 2 * 16});
     }
-    // The mask keeps a neighbouring byte from shifting in.
-    if (shift != 0)
-      word = (word << shift) & (0xFF << shift & 0xFF) * int64_t{0x01010101};
-    return thread.permute(word, b.i32(high), 0x4040 | second << 8 | first);
+    Expr &pair = zeroPairs[halves];
+    if (!pair)
+      pair = thread.pack(halves, pairType.getElementType()).front();
+    return pair;
   }
 
   std::pair<Expr, int> byteOf(Element element) {
@@ -129,9 +139,11 @@ private:
 
   Thread &thread;
   Builder &b;
-  Type codeType, pairType;
+  Type codeType;
+  VectorType pairType;
   bool isF16;
-  std::map<std::tuple<Element, Element, int>, Expr> zeroWords;
+  std::map<std::tuple<Element, int, int>, Expr> zeroWords;
+  std::map<Elements, Expr> zeroPairs;
   std::map<Element, Expr> widened;
 };
 

@@ -31,8 +31,7 @@ struct AccessForm {
   std::string repeated(StringRef constraint) const {
     return llvm::join(SmallVector<StringRef>(words, constraint), ",");
   }
-  /// The operands that follow the data: the address, then any predicate.
-  std::string address() const { return "[$" + std::to_string(words) + "]"; }
+  /// The operands that follow the data are the address, then any predicate.
   std::string guard() const { return "@$" + std::to_string(words + 1) + " "; }
 
   unsigned words;
@@ -40,27 +39,28 @@ struct AccessForm {
 };
 } // namespace
 
-Expr globalAddress(Thread &thread, Value base, Expr offset,
-                   int64_t bitsPerElement) {
+Address globalAddress(Thread &thread, Value base, Expr offset,
+                      int64_t bitsPerElement) {
   Builder &b = thread.b;
-  if (bitsPerElement >= 8)
-    return thread.byteOffset(base, offset.i64() * (bitsPerElement / 8));
-  Value bytes = arith::ShRSIOp::create(b, offset, b.integer(offset.type(), 1));
-  return thread.byteOffset(base, b(bytes).i64());
-}
-
-void lower(Thread &thread, AdvanceOp op) {
-  op.replaceAllUsesWith(
-      Value(thread.byteOffset(op.getBase(), thread.b(op.getBytes()))));
+  if (bitsPerElement < 8) {
+    Value bytes =
+        arith::ShRSIOp::create(b, offset, b.integer(offset.type(), 1));
+    return {b.advance(b(base), b(bytes).i64())};
+  }
+  Terms bytes = separateTerms(offset.i64() * (bitsPerElement / 8));
+  // The hardware's immediates have 24 bits.
+  auto immediate = static_cast<int64_t>(bytes.constant % (1U << 23));
+  Expr rest = bytes.scaled + static_cast<int64_t>(bytes.constant - immediate);
+  return {b.advance(b.advance(b(base), bytes.common), rest), immediate};
 }
 
 static Exprs loadWords(Thread &thread, LoadOp op, const AccessForm &form,
-                       Value address, Value mask) {
+                       const Address &address, Value mask) {
   std::string text = (op.getCoherent() ? "ld.global.cg." : "ld.global.") +
-                     form.suffix + " " + form.data + ", " + form.address() +
-                     ";";
+                     form.suffix + " " + form.data + ", " +
+                     address.asOperand(form.words) + ";";
   std::string constraints = form.repeated("=r") + ",l";
-  SmallVector<Value> operands = {address};
+  SmallVector<Value> operands = {address.pointer};
   if (mask) {
     // Each result is tied to an operand of zero, which it keeps if masked.
     text = form.guard() + text;
@@ -108,12 +108,13 @@ void lower(Thread &thread, StoreOp op) {
   for (int64_t reg = 0; reg < std::ssize(elements); reg += vector) {
     Exprs words = thread.pack(elements.slice(reg, vector), type);
     SmallVector<Value> operands(words.begin(), words.end());
-    operands.push_back(globalAddress(
-        thread, op.getBase(), thread.scalar(op.getOffsets(), reg), width));
+    Address address = globalAddress(thread, op.getBase(),
+                                    thread.scalar(op.getOffsets(), reg), width);
+    operands.push_back(address.pointer);
     operands.push_back(op.getMask() ? owner & thread.scalar(op.getMask(), reg)
                                     : owner);
     thread.ptx(form.guard() + "st.global." + form.suffix + " " +
-                   form.address() + ", " + form.data + ";",
+                   address.asOperand(form.words) + ", " + form.data + ";",
                form.repeated("r") + ",l,b", 0, operands, /*hasEffects=*/true);
   }
 }
@@ -122,7 +123,9 @@ void lower(Thread &thread, StoreOp op) {
 /// the second puts its acquire before every thread's loads.
 void lower(Thread &thread, ArriveOp op) {
   Builder &b = thread.b;
-  Value scratch = thread.buffers.lookup(op.getScratch());
+  Address start = thread.buffers.lookup(op.getScratch());
+  Value scratch =
+      thread.sharedPointer({b(thread.sharedBase) + start.pointer, start.bytes});
   NVVM::Barrier0Op::create(b);
   b.when(equal(thread.id(), 0), [&] {
     Exprs earlier = thread.ptx("atom.global.gpu.acq_rel.add.u32 $0, [$1], 1;",

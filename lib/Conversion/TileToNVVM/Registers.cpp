@@ -117,6 +117,12 @@ void lower(Thread &thread, ReduceOp op) {
   });
 }
 
+void lower(Thread &thread, PinOp op) {
+  for (Expr word : thread.pack(thread.elementsOf(op.getValue()),
+                               getElementTypeOrSelf(op.getValue())))
+    thread.ptx("", "r", 0, Value(word), /*hasEffects=*/true);
+}
+
 void lower(Thread &thread, MmaOp op) {
   Builder &b = thread.b;
   const MmaInstruction &instruction = *lookupMma(op.getInstruction());

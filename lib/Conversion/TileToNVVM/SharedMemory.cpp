@@ -28,18 +28,18 @@ public:
       threadBits |= offset.swizzled;
     }
     swizzled = xorOfBits(thread.id(), xors);
-    strided = thread.sumOfBits(sums);
+    strided = thread.b(thread.sharedBase) + thread.sumOfBits(sums);
   }
 
   /// Of the element that the thread holds where thread 0 holds `coord`.
-  Expr addressOf(const Coord &coord) {
+  Address addressOf(const Coord &coord) {
     Offset offset = bytesTo(coord);
     int64_t flipped = offset.swizzled & threadBits;
+    Address start = thread.buffers.lookup(buffer);
     Expr &base = bases[flipped];
     if (!base)
-      base = thread.byteOffset(thread.buffers.lookup(buffer),
-                               (swizzled ^ flipped) + strided);
-    return thread.byteOffset(base, thread.b.i32(offset.total() - flipped));
+      base = (swizzled ^ flipped) + strided + start.pointer;
+    return {base, start.bytes + offset.total() - flipped};
   }
 
 private:
@@ -78,13 +78,14 @@ static Type accessType(Builder &b, int64_t bits) {
 }
 
 void lower(Thread &thread, AllocOp op) {
-  thread.buffers[op] = thread.byteOffset(
-      thread.sharedBase, thread.b.i32(op.getOffset().value_or(0)));
+  thread.buffers[op] = {thread.b.i32(0), op.getOffset().value_or(0)};
 }
 
 void lower(Thread &thread, ViewOp op) {
-  Value source = thread.buffers.lookup(op.getSource());
-  thread.buffers[op] = thread.byteOffset(source, thread.b(op.getBytes()));
+  Address source = thread.buffers.lookup(op.getSource());
+  Terms bytes = separateTerms(thread.b(op.getBytes()));
+  thread.buffers[op] = {source.pointer + bytes.common + bytes.scaled,
+                        source.bytes + static_cast<int32_t>(bytes.constant)};
 }
 
 void lower(Thread &thread, CopyAsyncOp op) {
@@ -94,23 +95,21 @@ void lower(Thread &thread, CopyAsyncOp op) {
   SharedType target = op.getTarget().getType();
   int64_t width = elementBits(target.getElementType());
   Addresser addresser(thread, op.getTarget(), layout.threads());
-  Expr owner = thread.isOwner(layout);
+  Expr enabled = thread.isOwner(layout) & b(op.getEnabled());
   for (int64_t reg = 0; reg < layout.numRegisters();
        reg += kMaxVectorBits / width) {
-    SmallVector<Value> operands = {
-        addresser.addressOf(layout.coordOf(reg)),
-        globalAddress(thread, op.getBase(), thread.scalar(op.getOffsets(), reg),
-                      width)};
-    std::string intrinsic = "llvm.nvvm.cp.async.cg.shared.global.16";
-    if (op.getMask()) {
-      // Copying no bytes fills the sixteen with zeros.
-      intrinsic += ".s";
-      operands.push_back(select(thread.scalar(op.getMask(), reg),
-                                b.i32(kCopyBytes), b.i32(0)));
-    }
-    b.when(owner, [&] {
-      LLVM::CallIntrinsicOp::create(b, b.getStringAttr(intrinsic), operands);
-    });
+    Address to = addresser.addressOf(layout.coordOf(reg));
+    Address from = globalAddress(thread, op.getBase(),
+                                 thread.scalar(op.getOffsets(), reg), width);
+    // Copying no bytes fills the sixteen with zeros.
+    Expr bytes = b.i32(kCopyBytes);
+    if (op.getMask())
+      bytes = select(thread.scalar(op.getMask(), reg), bytes, b.i32(0));
+
+    thread.ptx("@$3 cp.async.cg.shared.global " + to.asOperand(0) + ", " +
+                   from.asOperand(1) + ", 16, $2;",
+               op.getMask() ? "r,l,r,b" : "r,l,n,b", 0,
+               {to.pointer, from.pointer, bytes, enabled}, /*hasEffects=*/true);
   }
 }
 
@@ -198,8 +197,8 @@ void lower(Thread &thread, ReadOp op) {
   forEachRun(layout, bits, [&](ArrayRef<int64_t> run) {
     Coord first = layout.coordOf(run.front()) + op.getOrigin();
     Elements elements;
-    thread.unpack(loadWords(addresser.addressOf(first)), std::ssize(run), type,
-                  elements);
+    thread.unpack(loadWords(thread.sharedPointer(addresser.addressOf(first))),
+                  std::ssize(run), type, elements);
     for (auto [reg, element] : llvm::zip_equal(run, elements))
       result[reg] = element;
   });
@@ -230,7 +229,8 @@ void lower(Thread &thread, WriteOp op) {
         for (int64_t i = 0; i < std::ssize(words); ++i)
           data = LLVM::InsertElementOp::create(b, data, words[i], b.i32(i));
       }
-      Value address = addresser.addressOf(layout.coordOf(run.front()));
+      Value address = thread.sharedPointer(
+          addresser.addressOf(layout.coordOf(run.front())));
       LLVM::StoreOp::create(b, data, address, accessBits / 8);
     });
   });

@@ -2,11 +2,33 @@
 
 #include "Thread.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;
 
 namespace lowp::tile {
+
+Terms separateTerms(Expr expr, int depth) {
+  Builder &b = expr.getBuilder();
+  Expr zero = b.integer(expr.type(), 0);
+  if (std::optional<int64_t> constant = expr.constant())
+    return {zero, zero, static_cast<uint64_t>(*constant)};
+  Operation *op = Value(expr).getDefiningOp();
+  if (depth == 0 || !isa_and_nonnull<arith::AddIOp, arith::MulIOp>(op))
+    return {expr, zero, 0};
+  Terms lhs = separateTerms(b(op->getOperand(0)), depth - 1);
+  Expr right = b(op->getOperand(1));
+  if (isa<arith::AddIOp>(op)) {
+    Terms rhs = separateTerms(right, depth - 1);
+    return {lhs.common + rhs.common, lhs.scaled + rhs.scaled,
+            lhs.constant + rhs.constant};
+  }
+  if (std::optional<int64_t> factor = right.constant())
+    return {lhs.common * right, lhs.scaled * right, lhs.constant * *factor};
+  return {lhs.common * right,
+          (lhs.scaled + static_cast<int64_t>(lhs.constant)) * right, 0};
+}
 
 Expr Thread::scalar(Element element, Type type) {
   if (!element.isPacked())
@@ -82,7 +104,9 @@ void Thread::unpack(ArrayRef<Expr> words, int64_t count, Type type,
   }
 }
 
-Expr Thread::id() { return b(NVVM::ThreadIdXOp::create(b, b.getI32Type())); }
+void Thread::refreshId() {
+  currentId = ptx("mov.u32 $0, %tid.x;", "=r", 1, {}, /*hasEffects=*/true)[0];
+}
 
 Expr Thread::sumOfBits(ArrayRef<int64_t> terms) {
   // A run of terms that double is one field of the id times the first term.
@@ -108,11 +132,11 @@ Expr Thread::bitcast(Value value, Type type) {
   return b(b.createOrFold<LLVM::BitcastOp>(type, value));
 }
 
-Expr Thread::byteOffset(Value pointer, Expr bytes) {
-  if (bytes.constant() == 0)
-    return b(pointer);
-  return b(LLVM::GEPOp::create(b, pointer.getType(), b.getI8Type(), pointer,
-                               ValueRange{Value(bytes)}));
+Expr Thread::sharedPointer(const Address &address) {
+  Type type = LLVM::LLVMPointerType::get(
+      b.getContext(), static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
+  return b.advance(b(LLVM::IntToPtrOp::create(b, type, Value(address.pointer))),
+                   b.i32(address.bytes));
 }
 
 Expr Thread::permute(Expr low, Expr high, int64_t selector) {

@@ -31,6 +31,31 @@ struct Element {
 /// A tile's elements in one thread, by register.
 using Elements = std::vector<Element>;
 
+/// A register, and a number of bytes past it that an instruction can take as an
+/// immediate. Addresses that differ only in that share the register. It holds a
+/// pointer for global memory, and an i32 for shared memory, since LLVM would
+/// reorder pointer arithmetic in ways that keep more of it inside loops.
+struct Address {
+  Expr pointer;
+  int64_t bytes = 0;
+
+  /// As PTX writes it, if `pointer` is this operand of the inline assembly.
+  std::string asOperand(unsigned index) const {
+    return "[$" + std::to_string(index) + "+" + std::to_string(bytes) + "]";
+  }
+};
+
+/// An integer as three terms. The registers of a tile of offsets tend to share
+/// `common`, while `scaled`, constants times values, is the same in all
+/// threads.
+struct Terms {
+  Expr common, scaled;
+  uint64_t constant;
+};
+
+/// Looks only through sums and products, which distribute even where they wrap.
+Terms separateTerms(Expr expr, int depth = 8);
+
 /// The state of lowering a kernel, and the steps that its ops have in common.
 class Thread {
 public:
@@ -51,14 +76,16 @@ public:
   void unpack(llvm::ArrayRef<Expr> words, int64_t count, mlir::Type type,
               Elements &into);
 
-  Expr id();
+  Expr id() const { return currentId; }
+  /// Reads the id anew, in a way that LLVM neither merges nor hoists.
+  void refreshId();
   /// The sum of the `terms` that the bits of the thread's id pick.
   Expr sumOfBits(llvm::ArrayRef<int64_t> terms);
   /// True in one of each set of threads that hold the same elements.
   Expr isOwner(const Layout &layout);
 
   Expr bitcast(mlir::Value value, mlir::Type type);
-  Expr byteOffset(mlir::Value pointer, Expr bytes);
+  Expr sharedPointer(const Address &address);
   /// Byte i of the result is the byte of `high:low` that nibble i of `selector`
   /// names.
   Expr permute(Expr low, Expr high, int64_t selector);
@@ -70,8 +97,9 @@ public:
 
   Builder b;
   mlir::Value sharedBase;
-  /// Where each value of shared type starts.
-  llvm::DenseMap<mlir::Value, mlir::Value> buffers;
+  Expr currentId;
+  /// How far past `sharedBase` each value of shared type starts.
+  llvm::DenseMap<mlir::Value, Address> buffers;
 
 private:
   /// Node-based, so that defining a tile leaves references to others valid.
@@ -82,12 +110,12 @@ private:
 };
 
 // GlobalMemory.cpp
-void lower(Thread &thread, AdvanceOp op);
+
 void lower(Thread &thread, LoadOp op);
 void lower(Thread &thread, StoreOp op);
 void lower(Thread &thread, ArriveOp op);
-Expr globalAddress(Thread &thread, mlir::Value base, Expr offset,
-                   int64_t bitsPerElement);
+Address globalAddress(Thread &thread, mlir::Value base, Expr offset,
+                      int64_t bitsPerElement);
 
 // SharedMemory.cpp
 void lower(Thread &thread, AllocOp op);
@@ -107,6 +135,7 @@ void lower(Thread &thread, ConcatOp op);
 void lower(Thread &thread, BroadcastOp op);
 void lower(Thread &thread, ConvertOp op);
 void lower(Thread &thread, ReduceOp op);
+void lower(Thread &thread, PinOp op);
 void lower(Thread &thread, MmaOp op);
 void lowerElementwise(Thread &thread, mlir::Operation *op);
 

@@ -15,6 +15,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -102,8 +103,17 @@ public:
   }
 
 private:
+  /// Most addresses derive from the thread's id. Hoisting them out of an
+  /// innermost loop saves instructions, but any further only keeps them in
+  /// registers through a loop that has none to spare. So the code before and
+  /// after each loop starts from a read of its own.
   void lowerBlock(Block &block) {
-    for (Operation &op : llvm::make_early_inc_range(block)) {
+    llvm::SaveAndRestore outerId(thread.currentId);
+    b.setInsertionPointToStart(&block);
+    if (!thread.currentId || !block.getOps<scf::ForOp>().empty())
+      thread.refreshId();
+    for (Operation &op : llvm::make_early_inc_range(
+             llvm::make_range(b.getInsertionPoint(), block.end()))) {
       b.setInsertionPoint(&op);
       b.setLoc(op.getLoc());
       if (touchesTiles(&op)) {
@@ -111,6 +121,10 @@ private:
         replaced.push_back(&op);
       } else {
         lowerRegions(&op);
+      }
+      if (isa<scf::ForOp>(op)) {
+        b.setInsertionPointAfter(&op);
+        thread.refreshId();
       }
     }
   }
@@ -123,9 +137,9 @@ private:
 
   void lowerOp(Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
-        .Case<AdvanceOp, AllocOp, ArriveOp, BarrierOp, BlockIdOp, BroadcastOp,
-              CommitOp, ConcatOp, ConvertOp, CopyAsyncOp, DecodeOp, IotaOp,
-              LoadOp, MmaOp, ReadOp, ReduceOp, SliceOp, StoreOp, ViewOp, WaitOp,
+        .Case<AllocOp, ArriveOp, BarrierOp, BlockIdOp, BroadcastOp, CommitOp,
+              ConcatOp, ConvertOp, CopyAsyncOp, DecodeOp, IotaOp, LoadOp, MmaOp,
+              PinOp, ReadOp, ReduceOp, SliceOp, StoreOp, ViewOp, WaitOp,
               WriteOp>([&](auto op) { lower(thread, op); })
         .Case([&](tensor::SplatOp op) { splat(op, op.getInput()); })
         .Case([&](scf::ForOp op) { lowerLoop(op); })
@@ -255,7 +269,9 @@ static void lowerKernel(func::FuncOp kernel, int64_t threads,
   b.setInsertionPointToEnd(&body);
   LLVM::ReturnOp::create(b, ValueRange());
   b.setInsertionPointToStart(&body);
-  KernelLowering(function, LLVM::AddressOfOp::create(b, shared)).run(body);
+  Value sharedBase = LLVM::PtrToIntOp::create(
+      b, b.getI32Type(), LLVM::AddressOfOp::create(b, shared));
+  KernelLowering(function, sharedBase).run(body);
 }
 
 /// Declares the dynamic shared memory, which all kernels name alike.

@@ -30,7 +30,7 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    int64_t maxM, ArrayRef<int64_t> tile,
                                    ArrayRef<int64_t> warps, int64_t stages,
                                    int64_t resident, int64_t split,
-                                   StringAttr instruction) {
+                                   StringAttr /*instruction*/) {
   auto isTriple = [](ArrayRef<int64_t> values, int64_t limit) {
     return values.size() == 3 && llvm::all_of(values, [&](int64_t value) {
              return value >= 1 && value <= limit;

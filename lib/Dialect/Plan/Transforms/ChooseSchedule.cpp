@@ -5,6 +5,8 @@
 #include "lowp/Dialect/Tile/IR/MmaTable.h"
 #include "mlir/IR/TypeUtilities.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace lowp::plan {
@@ -15,8 +17,7 @@ namespace lowp::plan {
 /// A dynamic M gets one kernel for each of these tile heights.
 static constexpr int64_t kTileHeights[] = {8, 16, 32, 64, 128};
 /// Each range of M that ends at one of these takes the cheapest of the kernels.
-static constexpr int64_t kSwitchPoints[] = {8,   16,  32,  64,  96,
-                                            128, 192, 256, 320, 4096};
+static constexpr int64_t kSwitchPoints[] = {8, 16, 32, 64, 128, 192, 256, 4096};
 /// What the cost model takes for a dynamic N or K, and the most for any size.
 static constexpr int64_t kTypicalSize = 4096, kLargestModelled = 1 << 16;
 
@@ -66,7 +67,8 @@ public:
       ScheduleAttr best = cheapest(kernels, m);
       if (best == std::exchange(previous, best))
         ranges.pop_back();
-      ranges.push_back(best.withMaxM(m == ArrayRef(kSwitchPoints).back() ? 0 : m));
+      ranges.push_back(
+          best.withMaxM(m == ArrayRef(kSwitchPoints).back() ? 0 : m));
     }
     return ranges;
   }
@@ -76,7 +78,8 @@ public:
     SmallVector<ScheduleAttr> pinned = getSchedules(op);
     if (pinned.empty() || pinned.back().getMaxM() != 0 ||
         llvm::any_of(llvm::seq<size_t>(1, pinned.size()), [&](size_t i) {
-          return pinned[i - 1].getMaxM() <= (i > 1 ? pinned[i - 2].getMaxM() : 0);
+          return pinned[i - 1].getMaxM() <=
+                 (i > 1 ? pinned[i - 2].getMaxM() : 0);
         }))
       return emitError(op->getLoc())
              << kScheduleAttrName
@@ -107,10 +110,9 @@ private:
     Location loc = op->getLoc();
     if (StringAttr named = schedule.getInstruction();
         named && named != instruction)
-      return emitError(loc)
-             << target.name << " has no instruction " << named
-             << " for these operands; name " << instruction
-             << ", or leave 'instruction' out";
+      return emitError(loc) << target.name << " has no instruction " << named
+                            << " for these operands; name " << instruction
+                            << ", or leave 'instruction' out";
     CostModel costs = model(schedule);
     if (costs.sharedBytes() > target.sharedBytesPerBlock)
       return emitError(loc)
@@ -138,11 +140,11 @@ private:
     SmallVector<ScheduleAttr> all;
     auto add = [&](const Mnk &warps, int64_t depth, int64_t stages) {
       for (int64_t resident : {1, 2}) {
-        auto schedule = ScheduleAttr::get(
-            instruction.getContext(), /*max_m=*/0,
-            {height, warps.n * kRecordRows, warps.k * depth},
-            {warps.m, warps.n, warps.k}, stages, resident, /*split=*/0,
-            instruction);
+        auto schedule =
+            ScheduleAttr::get(instruction.getContext(), /*max_m=*/0,
+                              {height, warps.n * kRecordRows, warps.k * depth},
+                              {warps.m, warps.n, warps.k}, stages, resident,
+                              /*split=*/0, instruction);
         if (resident <= model(schedule).mostResident())
           all.push_back(schedule);
       }
@@ -157,19 +159,20 @@ private:
     return all;
   }
 
-  /// The schedule with the least cost for each row of x, summed over `ms`.
+  /// Costs are modelled, whereas instructions are counted, so both have a say:
+  /// a schedule with a fifth more instructions must seem a tenth cheaper to
+  /// win. Each of `ms` weighs the same.
   ScheduleAttr cheapest(ArrayRef<ScheduleAttr> schedules,
                         ArrayRef<int64_t> ms) const {
-    auto cost = [&](ScheduleAttr schedule) {
-      double total = 0;
+    auto score = [&](ScheduleAttr schedule) {
+      double logs = 0;
       for (int64_t m : ms)
-        total += static_cast<double>(model(schedule).cost(batch, {m, n, k})) /
-                 static_cast<double>(m);
-      return total;
+        logs += std::log(model(schedule).cost(batch, {m, n, k})) +
+                std::log(model(schedule).instructions({m, n, k})) / 2;
+      return logs;
     };
-    return *llvm::min_element(schedules, [&](ScheduleAttr a, ScheduleAttr b) {
-      return cost(a) < cost(b);
-    });
+    SmallVector<double> scores = llvm::map_to_vector(schedules, score);
+    return schedules[llvm::min_element(scores) - scores.begin()];
   }
 
   mutable MatmulOp op;
@@ -208,8 +211,9 @@ static LogicalResult scheduleMatmul(MatmulOp op, const TargetInfo &target) {
   if (failed(format))
     return failure();
   Scheduler scheduler(op, target, *format, instruction->name);
-  FailureOr<SmallVector<Attribute>> schedules =
-      op->hasAttr(kScheduleAttrName) ? scheduler.complete() : scheduler.choose();
+  FailureOr<SmallVector<Attribute>> schedules = op->hasAttr(kScheduleAttrName)
+                                                    ? scheduler.complete()
+                                                    : scheduler.choose();
   if (failed(schedules))
     return failure();
   op->setDiscardableAttr(kScheduleAttrName,

@@ -8,7 +8,7 @@ namespace lowp::plan {
 static constexpr int64_t kRegistersPerSm = 65536, kRegistersPerThread = 255;
 static constexpr int64_t kSchedulersPerSm = 4, kSharedBytesPerClock = 128;
 static constexpr int64_t kReservedSharedBytes = 1024;
-static constexpr int64_t kDramLatency = 900, kL2Latency = 300;
+static constexpr int64_t kDramLatency = 1200, kL2Latency = 300;
 /// From a barrier to the first MMA after it, when no other block can fill in.
 static constexpr int64_t kBarrierBubble = 120;
 
@@ -30,7 +30,8 @@ int64_t CostModel::weightBytesPerStep() const {
 int64_t CostModel::sharedBytes() const {
   // A copy's rows are padded to a power of two, and buffers to 128 bytes.
   auto padded = [](int64_t rows, int64_t bytes) {
-    return ceilDiv(rows * static_cast<int64_t>(llvm::PowerOf2Ceil(bytes)), 128) *
+    return ceilDiv(rows * static_cast<int64_t>(llvm::PowerOf2Ceil(bytes)),
+                   128) *
            128;
   };
   int64_t stage =
@@ -43,14 +44,26 @@ int64_t CostModel::sharedBytes() const {
 }
 
 int64_t CostModel::registers() const {
-  constexpr int64_t kAddressing = 56;
+  // Addresses, counters and fragments of x. A thread that makes many copies
+  // holds more masks.
+  int64_t copies = tile.m * tile.k / (256 * warps.volume());
+  int64_t working = copies > 16 ? 48 : 40;
+  // The sums of x that a residual needs are the same for half the rows.
+  auto withResidual = [&](int64_t sums) {
+    return format.hasResidual() ? sums + sums / 2 : sums;
+  };
   int64_t sums = warpTile.m * warpTile.n / 32;
-  if (format.hasResidual() && format.group == 0)
-    sums *= 2;
-  // With several passes over them, a group's decoded weights stay live.
-  int64_t depth = std::min(warpTile.k, format.group ? format.group : kRecordDepth);
-  int64_t decoded = warpTile.m > 16 ? warpTile.n * depth / 64 : warpTile.n;
-  return sums + decoded + kAddressing + (format.hasResidual() ? 16 : 0);
+  int64_t perGroup = warpTile.n / (format.hasResidual() ? 4 : 8);
+  int64_t run = std::min(warpTile.k, kMaxGroup);
+  int64_t decoded =
+      tile.m > kTallestUnbranched ? warpTile.n * run / 64 : warpTile.n;
+  if (format.group == 0)
+    return withResidual(sums) + decoded + perGroup + working;
+  // ptxas overlaps groups, each with its partial sums for 16 rows of x.
+  int64_t groups = ceilDiv(run, format.group);
+  int64_t partial = std::min<int64_t>(warpTile.m, 16) * warpTile.n / 32;
+  return sums + withResidual(partial) * std::min<int64_t>(groups, 4) + decoded +
+         groups * perGroup + working;
 }
 
 int64_t CostModel::mostResident() const {
@@ -63,44 +76,63 @@ int64_t CostModel::mostResident() const {
        target.warpsPerSm / warps.volume()});
 }
 
-int64_t CostModel::instructionsPerWarpStep() const {
-  constexpr int64_t kLoopOverhead = 16, kPerCopy = 3;
+int64_t CostModel::rowsComputed(int64_t m) const {
+  int64_t chunk = 16 * warps.m;
+  return tile.m > kTallestUnbranched
+             ? std::min(tile.m, ceilDiv(m, chunk) * chunk)
+             : tile.m;
+}
+
+int64_t CostModel::instructionsPerWarpStep(int64_t rows) const {
+  constexpr int64_t kLoopOverhead = 28, kPerCopy = 2;
+  Mnk share = {rows / warps.m, warpTile.n, warpTile.k};
   // For each 256 weights, which is 8 a lane.
-  int64_t decode = !format.scale ? 0 : format.codeBits() == 4 ? 9 : 8;
-  int64_t mmas = warpTile.volume() / (int64_t{16} * 8 * 16);
-  int64_t scaling = groupsPerWarp() * warpTile.n * (warpTile.m + 12) / 32;
-  int64_t reads = warpTile.k * (warpTile.m * 16 + warpTile.n * format.codeBits()) /
+  int64_t decode = !format.scale ? 0 : format.codeBits() == 4 ? 9 : 10;
+  int64_t mmas = share.volume() / (int64_t{16} * 8 * 16);
+  int64_t scaling = groupsPerWarp() * share.n * (share.m + 10) / 32;
+  if (format.hasResidual()) {
+    mmas += mmas / 2;
+    scaling *= 2;
+  }
+  int64_t reads = share.k * (share.m * 16 + share.n * format.codeBits()) /
                   (int64_t{512} * 8);
   int64_t copies =
       ceilDiv(tile.m * tile.k * 2 + weightBytesPerStep(), 512 * warps.volume());
-  return decode * warpTile.n * warpTile.k / 256 + mmas + scaling + reads +
+  return decode * share.n * share.k / 256 + mmas + scaling + reads +
          kPerCopy * copies + kLoopOverhead;
 }
 
-BlockCosts CostModel::blockCosts(int64_t m) const {
-  int64_t rows = std::min(m, tile.m);
-  int64_t resident = std::max<int64_t>(schedule.getResident(), 1);
-  int64_t weights = weightBytesPerStep(), x = tile.m * tile.k * 2;
-
-  int64_t math = tile.volume() / target.mmaMacsPerClock;
+int64_t CostModel::stepCost(int64_t m, int64_t resident) const {
+  int64_t rows = rowsComputed(m), weights = weightBytesPerStep();
+  int64_t math = rows * tile.n * tile.k / target.mmaMacsPerClock;
   if (format.hasResidual())
     math += math / 2;
+  // Many of these instructions go to pipes that take a warp in two clocks.
   int64_t issue =
-      warps.volume() * instructionsPerWarpStep() / kSchedulersPerSm;
+      warps.volume() * instructionsPerWarpStep(rows) * 3 / 2 / kSchedulersPerSm;
   int64_t shared =
-      ((warps.n + 1) * x + (warps.m + 1) * weights) / kSharedBytesPerClock;
+      ((warps.n * rows + tile.m) * tile.k * 2 + (warps.m + 1) * weights) /
+      kSharedBytesPerClock;
   // The pipes overlap as far as a scheduler has other warps to turn to.
   int64_t longest = std::max({math, issue, shared});
-  int64_t compute = longest +
-                    (math + issue + shared - longest) * 2 /
-                        (warps.volume() * resident) +
+  int64_t others = math + issue + shared - longest;
+  int64_t compute = longest + others / 6 +
+                    others * 2 / (warps.volume() * resident) +
                     kBarrierBubble / resident;
-  int64_t l2 = (weights + rows * tile.k * 2) / target.l2BytesPerClock;
+  int64_t l2 =
+      (weights + std::min(m, tile.m) * tile.k * 2) / target.l2BytesPerClock;
   int64_t latency = kDramLatency / ((schedule.getStages() - 1) * resident);
+  // Copies are never hidden entirely: they come in bursts, and some come late.
+  return std::max({compute, l2, latency}) + (l2 + latency) / 4;
+}
 
-  int64_t sums = rows * tile.n * 4;
-  int64_t exchange = 2 * (warps.k - 1) * tile.m * tile.n * 4;
-  return {resident, std::max({compute, l2, latency}),
+BlockCosts CostModel::blockCosts(int64_t m) const {
+  int64_t resident = std::max<int64_t>(schedule.getResident(), 1);
+  int64_t sums = std::min(m, tile.m) * tile.n * 4;
+  int64_t exchange = warps.k > 1 ? 2 * warps.k * tile.m * tile.n * 4 : 0;
+  return {resident,
+          stepCost(m, 1),
+          stepCost(m, resident),
           /*restart=*/kDramLatency + exchange / kSharedBytesPerClock +
               sums / 2 / target.l2BytesPerClock,
           /*partial=*/sums / target.l2BytesPerClock + kL2Latency / 4,
@@ -113,13 +145,21 @@ int64_t CostModel::cost(int64_t batch, const Mnk &problem) const {
   int64_t tiles = columns * ceilDiv(problem.m, tile.m);
   int64_t steps = ceilDiv(problem.k, tile.k);
   Split<int64_t> split = chooseSplit(tiles, steps, target.smCount, costs);
-  int64_t dram = columns * steps * weightBytesPerStep() / target.dramBytesPerClock;
+  int64_t dram =
+      columns * steps * weightBytesPerStep() / target.dramBytesPerClock;
   // Waiting on DRAM hides the steps, but not what comes before and after them.
-  int64_t stepping =
-      ceilDiv(ceilDiv(tiles * split.period, split.chunk), target.smCount) *
-      split.chunk * costs.step;
+  int64_t stepping = steppingCost(ceilDiv(tiles * split.period, split.chunk),
+                                  split.chunk, target.smCount, costs);
   return split.cost - stepping + std::max(stepping, dram) +
          std::min(stepping, dram) / 4;
+}
+
+int64_t CostModel::instructions(const Mnk &problem) const {
+  int64_t perStep = problem.m / tile.m * instructionsPerWarpStep(tile.m);
+  if (int64_t rest = problem.m % tile.m)
+    perStep += instructionsPerWarpStep(rowsComputed(rest));
+  return perStep * warps.volume() * ceilDiv(problem.n, tile.n) *
+         ceilDiv(problem.k, tile.k);
 }
 
 } // namespace lowp::plan

@@ -4,6 +4,7 @@
 
 #include "lowp/Dialect/Host/IR/HostDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -111,6 +112,10 @@ static std::string uniqueIdentifier(const Twine &name, SymbolTable &taken) {
   return unique;
 }
 
+Expr Builder::asParameter(Expr value) {
+  return {*this, arith::AddIOp::create(*this, value, integer(value.type(), 0))};
+}
+
 func::FuncOp Builder::launch(const Twine &name, int64_t warps, Expr blocks,
                              function_ref<void()> body) {
   // The kernel is built in place, where it can see host values, and then moved.
@@ -189,7 +194,8 @@ Expr Builder::broadcast(Expr source, const Layout &layout) {
 Expr Builder::advance(Expr pointer, Expr bytes) {
   if (bytes.constant() == 0)
     return pointer;
-  return {*this, AdvanceOp::create(*this, Value(pointer), Value(bytes.i64()))};
+  return {*this, LLVM::GEPOp::create(*this, pointer.type(), getI8Type(),
+                                     pointer, ValueRange{Value(bytes)})};
 }
 
 Value Builder::maskFor(Expr mask, Expr offsets) {

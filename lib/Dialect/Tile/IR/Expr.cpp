@@ -129,6 +129,10 @@ Expr Expr::to(Type target) const {
   if (target == element())
     return *this;
   int64_t from = elementBits(type()), to = elementBits(target);
+  // Addresses made of a wide iota show their constants to the lowering.
+  if (auto iota = value.getDefiningOp<IotaOp>(); iota && target.isInteger(64))
+    return (*builder)(
+        IotaOp::create(*builder, withElement(type(), target), iota.getAxis()));
   if (!isFloat(*this)) {
     if (isa<FloatType>(target))
       return castWith<arith::SIToFPOp>(*this, target);

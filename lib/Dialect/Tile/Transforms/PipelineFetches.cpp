@@ -41,6 +41,7 @@ public:
 
   /// Finds the ops of the body that the fetches' addresses come from.
   LogicalResult analyze() {
+    DenseSet<Operation *> addressing;
     SmallVector<Value> worklist;
     for (auto [fetch, offset] : fetches)
       llvm::append_range(worklist, fetch->getOperands());
@@ -60,6 +61,9 @@ public:
       if (addressing.insert(op).second)
         llvm::append_range(worklist, op->getOperands());
     }
+    for (Operation &op : *loop.getBody())
+      if (addressing.contains(&op))
+        inOrder.push_back(&op);
     return success();
   }
 
@@ -103,21 +107,31 @@ public:
 private:
   /// Starts the copies of trip `index`, if there is one, as one group.
   void startCopies(Expr index, Expr slot) {
-    b.when(index < b(loop.getUpperBound()), [&] {
-      IRMapping trip;
-      trip.map(loop.getInductionVar(), Value(index));
-      for (Operation &op : *loop.getBody())
-        if (addressing.contains(&op))
-          b.clone(op, trip);
-      for (auto [fetch, offset] : fetches) {
-        Value target = b.view(ring, slot + offset, fetch.getType());
-        CopyAsyncOp::create(b, trip.lookupOrDefault(fetch.getBase()),
-                            trip.lookupOrDefault(fetch.getOffsets()),
-                            trip.lookupOrDefault(Value(fetch.getMask())),
-                            target);
-      }
-    });
+    Value exists = index < b(loop.getUpperBound());
+    IRMapping trip;
+    trip.map(loop.getInductionVar(), Value(index));
+    for (Operation *op : inOrder) {
+      Operation *copy = b.clone(*op, trip);
+      if (auto load = dyn_cast<LoadOp>(copy))
+        maskLoad(load, exists);
+    }
+    for (auto [fetch, offset] : fetches) {
+      Value target = b.view(ring, slot + offset, fetch.getType());
+      CopyAsyncOp::create(b, trip.lookupOrDefault(fetch.getBase()),
+                          trip.lookupOrDefault(fetch.getOffsets()),
+                          trip.lookupOrDefault(Value(fetch.getMask())), target,
+                          exists);
+    }
     CommitOp::create(b);
+  }
+
+  /// Keeps a load of indices from running past the last trip.
+  void maskLoad(LoadOp load, Value exists) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(load);
+    Expr mask = b.broadcast(b(exists), layoutOf(load.getOffsets()));
+    load.getMaskMutable().assign(load.getMask() ? mask & b(load.getMask())
+                                                : mask);
   }
 
   scf::ForOp loop;
@@ -126,17 +140,18 @@ private:
   /// Each fetch, and its byte offset in a slot.
   SmallVector<std::pair<FetchOp, int64_t>> fetches;
   int64_t slotBytes = 0;
-  DenseSet<Operation *> addressing;
+  /// The ops that compute their addresses.
+  SmallVector<Operation *> inOrder;
   Expr ring;
 };
 
 } // namespace
 
 static void copyAndWait(FetchOp fetch) {
-  ImplicitLocOpBuilder b(fetch.getLoc(), fetch);
+  Builder b(fetch.getLoc(), OpBuilder(fetch));
   Value buffer = AllocOp::create(b, fetch.getType(), IntegerAttr());
   CopyAsyncOp::create(b, fetch.getBase(), fetch.getOffsets(), fetch.getMask(),
-                      buffer);
+                      buffer, b.i1(true));
   CommitOp::create(b);
   WaitOp::create(b, 0);
   BarrierOp::create(b);

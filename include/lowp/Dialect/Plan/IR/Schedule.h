@@ -13,6 +13,9 @@ constexpr int64_t kRecordRows = 32, kRecordDepth = 64;
 /// A scale multiplies a sum of at most this many products.
 constexpr int64_t kMaxGroup = 128;
 
+/// A tile with more rows of x than this skips those past M, 16 at a time.
+constexpr int64_t kTallestUnbranched = 16;
+
 struct Mnk {
   int64_t m, n, k;
   int64_t volume() const { return m * n * k; }

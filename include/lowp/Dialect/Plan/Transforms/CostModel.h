@@ -16,8 +16,9 @@ namespace lowp::plan {
 /// What the choice of a split needs to know of a kernel.
 struct BlockCosts {
   int64_t resident;
-  /// One step along k, for a block that has its SM's full attention.
-  int64_t step;
+  /// An SM's clocks for each step along k, when it has one block and when it
+  /// has several to switch between.
+  int64_t stepAlone, stepInCompany;
   /// Filling the pipeline for a tile, and finishing it.
   int64_t restart;
   /// Writing or reading one tile of partial sums.
@@ -42,13 +43,21 @@ inline int64_t select(bool condition, int64_t ifTrue, int64_t ifFalse) {
   return condition ? ifTrue : ifFalse;
 }
 
+/// What the busiest SM spends on steps.
+template <typename Int>
+Int steppingCost(Int blocks, Int chunk, Int sms, const BlockCosts &costs) {
+  Int perSm = ceilDiv(blocks, sms);
+  return select(perSm > 1, perSm * chunk * costs.stepInCompany,
+                chunk * costs.stepAlone);
+}
+
 /// Every tile cut into at most `ways` runs of one length.
 template <typename Int>
 Split<Int> evenSplit(Int tiles, Int steps, Int sms, Int ways,
                      const BlockCosts &costs) {
   Int chunk = ceilDiv(steps, ways), sharers = ceilDiv(steps, chunk);
   Int blocks = tiles * sharers;
-  Int cost = ceilDiv(blocks, sms) * chunk * costs.step +
+  Int cost = steppingCost(blocks, chunk, sms, costs) +
              ceilDiv(blocks, sms * costs.resident) * costs.restart;
   Int reduction = (sharers + 1) * costs.partial + costs.handshake;
   return {chunk, chunk * sharers, select(sharers > 1, cost + reduction, cost)};
@@ -83,7 +92,7 @@ Split<Int> chooseSplit(Int tiles, Int steps, Int sms, const BlockCosts &costs) {
     // A block may end one tile and begin another, and a tile meet one block
     // more.
     consider({chunk, steps,
-              ceilDiv(blocks, sms) * chunk * costs.step +
+              steppingCost(blocks, chunk, sms, costs) +
                   (ceilDiv(chunk, steps) + 1) * costs.restart +
                   (ceilDiv(steps, chunk) + 3) * costs.partial +
                   costs.handshake});
@@ -106,11 +115,16 @@ public:
   /// For a block that has `m` rows of x, or a full tile of them.
   BlockCosts blockCosts(int64_t m) const;
   int64_t cost(int64_t batch, const Mnk &problem) const;
+  /// What all warps together issue in their main loops, for one batch.
+  int64_t instructions(const Mnk &problem) const;
 
 private:
   int64_t groupsPerWarp() const;
   int64_t weightBytesPerStep() const;
-  int64_t instructionsPerWarpStep() const;
+  /// The rows that a tile multiplies when x has `m` left for it.
+  int64_t rowsComputed(int64_t m) const;
+  int64_t instructionsPerWarpStep(int64_t rows) const;
+  int64_t stepCost(int64_t m, int64_t resident) const;
 
   const TargetInfo &target;
   const WeightFormat &format;

@@ -122,6 +122,10 @@ public:
   mlir::func::FuncOp launch(const llvm::Twine &name, int64_t warps, Expr blocks,
                             llvm::function_ref<void()> body);
 
+  /// The same host integer, but one that reaches kernels as a parameter even if
+  /// it is a constant.
+  Expr asParameter(Expr value);
+
   // Inside a kernel. A mask may be null, a scalar or a tile.
   Expr blockId();
   Expr iota(const Layout &layout, unsigned axis);

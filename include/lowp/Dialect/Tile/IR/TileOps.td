@@ -32,13 +32,6 @@ def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tile_AdvanceOp : Tile_Op<"advance", [Pure]> {
-  let summary = "Moves a pointer by a number of bytes";
-  let arguments = (ins Tile_Pointer:$base, I64:$bytes);
-  let results = (outs Tile_Pointer:$result);
-  let assemblyFormat = "$base `by` $bytes attr-dict";
-}
-
 //===----------------------------------------------------------------------===//
 // Global memory
 //===----------------------------------------------------------------------===//
@@ -138,10 +131,15 @@ def Tile_ViewOp : Tile_Op<"view", [Pure]> {
 def Tile_CopyAsyncOp : Tile_Op<"copy_async", [MaskFollowsOffsets,
                                               MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Starts the copy of a `fetch` into a given buffer";
+  let description = [{
+    It does nothing unless `enabled`. That is an operand and not an `scf.if`, so
+    that a loop stays one basic block, in which copies can mix with arithmetic.
+  }];
   let arguments = (ins Tile_Pointer:$base, Tile_Offsets:$offsets,
-                       Optional<Tile_Mask>:$mask, Tile_Shared:$target);
+                       Optional<Tile_Mask>:$mask, Tile_Shared:$target, I1:$enabled);
   let assemblyFormat = [{
-    $base `[` $offsets `]` (`if` $mask^)? `to` $target attr-dict `:` type($offsets) `,` qualified(type($target))
+    $base `[` $offsets `]` (`if` $mask^)? `to` $target `when` $enabled attr-dict
+    `:` type($offsets) `,` qualified(type($target))
   }];
   let hasVerifier = 1;
 }
@@ -234,6 +232,16 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure, SameOperandsAndResultElementType]> 
     $combiner $source `along` $axis attr-dict `:` type($source) `->` type($result)
   }];
   let hasVerifier = 1;
+}
+
+def Tile_PinOp : Tile_Op<"pin"> {
+  let summary = "Makes sure that a tile has been computed by this point";
+  let description = [{
+    It costs no instruction. Without it, LLVM moves arithmetic past branches to
+    its next use, and its operands hold registers all the way.
+  }];
+  let arguments = (ins Tile_Tile:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
 def Tile_DecodeOp : Tile_Op<"decode", [Pure]> {
