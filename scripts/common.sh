@@ -72,26 +72,3 @@ need_python() {
     die "pip could not install scripts/$1; its message is above"
   cp "$root/scripts/$1" "$root/.venv/$1"
 }
-
-set_up() {
-  need_packages libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-22 lld-22 \
-    cmake ninja-build ccache libgtest-dev libgmock-dev libzstd-dev zlib1g-dev python3
-  need_python requirements.txt
-}
-
-# build_preset PRESET FOLDER: a folder that is already configured keeps its settings.
-build_preset() (
-  local folder=$root/$2
-  cd "$root"
-  mkdir -p "$folder"
-  # Two ninjas in one folder corrupt its log.
-  exec 9>>"$folder/.lock"
-  flock 9
-  if [[ ! -f $folder/build.ninja ]] ||
-    ! grep -qxF "CMAKE_HOME_DIRECTORY:INTERNAL=$root" "$folder/CMakeCache.txt"; then
-    say "configuring $2/"
-    cmake --preset "$1" --fresh >"$folder/configure.log" 2>&1 ||
-      die "CMake failed:" "$(tail -n 25 "$folder/configure.log")"
-  fi
-  ninja -C "$folder" -j "$(nproc)" >&2 || die "the build failed; the first error is above"
-)
