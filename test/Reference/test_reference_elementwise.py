@@ -89,6 +89,29 @@ def test_the_kernels_approximations_are_inside_their_allowance(interpret, name):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.parametrize(
+    ("op", "second"), [("atan2", "f32"), ("powf", "f32"), ("fpowi", "i32"), ("fpowi", "i8")]
+)
+def test_approximations_of_two_operands_are_inside_their_allowance(interpret, op, second):
+    magnitudes = [0, 1, np.inf, *np.geomspace(2.0**-149, 3e38, 30), *np.linspace(0.9, 3.3, 25)]
+    xs = ys = f32([*magnitudes, *np.negative(magnitudes), 2, 3, -3, np.nan])
+    types = "tensor<?xf32>"
+    if op == "fpowi":
+        limits = np.iinfo(f"int{second[1:]}")
+        ys, types = (
+            [*range(-128, 128, 3), 0, 2, limits.min, limits.max],
+            f"{types}, tensor<?x{second}>",
+        )
+    source = f"""
+      func.func @main(%a: tensor<?xf32>, %b: tensor<?x{second}>) -> tensor<?xf32> {{
+        %y = math.{op} %a, %b : {types}
+        return %y : tensor<?xf32>
+      }}"""
+    flags = ["--target", "sm_80", "--device", "sim", "--check"]
+    done = interpret.execute(source, [grid.ravel() for grid in np.meshgrid(xs, ys)], flags)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_integer_ops_wrap_and_keep_their_signedness(interpret):
     a, b = np.int8([100, -128, -7, 7, -1]), np.int8([100, 1, 2, -2, 3])
     expected = {

@@ -28,9 +28,11 @@
 // STRICT: add.rn.f32
 
 // RUN: not lowp-compile %s 2>&1 | FileCheck %s --check-prefix=NO-TARGET
-// NO-TARGET: error: no target is given; pass --target with one of sm_80, sm_86, sm_89, sm_90a
-// RUN: not lowp-compile %s --target sm_70 2>&1 | FileCheck %s --check-prefix=UNKNOWN
-// UNKNOWN: error: unknown target 'sm_70'; pass --target with one of sm_80
+// NO-TARGET: error: no target is given; choose one of sm_80, sm_86, sm_89, sm_90a
+// RUN: not lowp-compile %s --target sm_75 2>&1 | FileCheck %s --check-prefix=OLD
+// RUN: not lowp-run %s --target sm_75 2>&1 | FileCheck %s --check-prefix=OLD
+// RUN: not lowp-opt %s --lowp-pipeline=target=sm_75 2>&1 | FileCheck %s --check-prefix=OLD
+// OLD: error: target 'sm_75' lacks the instructions mma.m16n8k16 and cp.async, which begin with sm_80; choose one of
 // RUN: not lowp-compile %s --target gfx1151 --emit hsaco 2>&1 | FileCheck %s --check-prefix=LATER
 // LATER: error: target 'gfx1151' has no back end yet
 // RUN: not lowp-compile %s --target ref 2>&1 | FileCheck %s --check-prefix=REF

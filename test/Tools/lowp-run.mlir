@@ -36,7 +36,7 @@
 // CHAIN: check: result 0
 
 // RUN: not lowp-run %s --target sm_81 2>&1 | FileCheck %s --check-prefix=TARGET
-// TARGET: error: unknown target 'sm_81'; pass --target with one of ref, sm_80
+// TARGET: error: unknown target 'sm_81'; choose one of ref, sm_80
 // RUN: not lowp-run %s --target sm_80 --device tpu 2>&1 | FileCheck %s --check-prefix=DEVICE
 // DEVICE: error: unknown device 'tpu'
 // RUN: not lowp-run %s --target sm_80 --device gpu --stats %t.json 2>&1 | FileCheck %s --check-prefix=STATS

@@ -3,6 +3,7 @@
 #include "Tool.h"
 
 #include "lowp/Dialect/Host/IR/HostDialect.h"
+#include "lowp/Dialect/Plan/Transforms/Passes.h"
 #include "lowp/Pipeline/Pipeline.h"
 #include "lowp/Pipeline/Registration.h"
 #include "lowp/Support/Source.h"
@@ -13,6 +14,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/Timing.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/Support/Signals.h"
 
 #include <cstdlib>
@@ -86,26 +88,10 @@ OwningOpRef<ModuleOp> Source::load(StringRef path) {
   return parseSourceFile<ModuleOp>(files, &context);
 }
 
-LogicalResult lowp::checkGpuTarget(StringRef target, StringRef otherTargets) {
-  if (lookupTarget(target))
-    return success();
-  SmallVector<StringRef> names;
-  if (!otherTargets.empty())
-    names.push_back(otherTargets);
-  for (const TargetInfo &known : knownTargets())
-    names.push_back(known.name);
-  const std::string remedy =
-      "; pass --target with one of " + llvm::join(names, ", ");
-  if (target.empty())
-    return reportError("no target is given" + remedy);
-  if (target == "ref")
-    return reportError("target 'ref' is an interpreter, and has no code to "
-                       "emit" +
-                       remedy);
-  if (llvm::is_contained({"cpu", "sm_100a", "sm_120a", "gfx1100", "gfx1151"},
-                         target))
-    return reportError("target '" + target + "' has no back end yet" + remedy);
-  return reportError("unknown target '" + target + "'" + remedy);
+LogicalResult lowp::checkGpuTarget(StringRef target, StringRef otherTarget) {
+  return lookupTarget(target)
+             ? success()
+             : reportError(explainUnknownTarget(target, otherTarget));
 }
 
 bool lowp::isLowered(ModuleOp module) {
@@ -114,34 +100,39 @@ bool lowp::isLowered(ModuleOp module) {
 }
 
 FailureOr<std::string> lowp::keepOnlyEntry(ModuleOp module, StringRef name) {
-  SmallVector<StringRef> names;
-  SmallVector<Operation *> functions;
-  for (Operation &op : module.getOps()) {
-    if (auto entry = dyn_cast<host::EntryOp>(op))
-      names.push_back(entry.getFunctionName());
-    else if (auto function = dyn_cast<func::FuncOp>(op);
-             function && !function.isExternal())
+  SmallVector<StringRef> names, publicNames;
+  for (auto entry : module.getOps<host::EntryOp>())
+    names.push_back(entry.getFunctionName());
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function.isExternal())
       names.push_back(function.getName());
-    else
-      continue;
-    functions.push_back(&op);
+    if (function.isPublic())
+      publicNames.push_back(function.getName());
   }
   if (names.empty())
     return reportError("the module has no function with a body");
-  if (name.empty())
-    name = names.size() == 1 ? names.front() : "main";
-  const auto *found = llvm::find(names, name);
-  if (found == names.end())
+  if (name.empty() && names.size() == 1)
+    name = names.front();
+  else if (name.empty())
+    name = publicNames.size() == 1 && !llvm::is_contained(names, "main")
+               ? publicNames.front()
+               : "main";
+  if (!llvm::is_contained(names, name))
     return reportError("the module has no function @" + name +
                        "; pass --entry with one of " + llvm::join(names, ", "));
 
-  // A function that is called stays, so that the module still verifies.
-  Operation *kept = functions[found - names.begin()];
-  for (Operation *function : functions)
-    if (function != kept &&
-        (isa<host::EntryOp>(function) ||
-         SymbolTable::symbolKnownUseEmpty(function, module)))
-      function->erase();
+  for (auto entry : llvm::make_early_inc_range(module.getOps<host::EntryOp>()))
+    if (entry.getFunctionName() != name)
+      entry.erase();
+  // Inlining leaves only the public functions.
+  for (auto function : module.getOps<func::FuncOp>())
+    function.setVisibility(function.getName() == name
+                               ? SymbolTable::Visibility::Public
+                               : SymbolTable::Visibility::Private);
+  PassManager passes(module.getContext());
+  passes.addPass(plan::createInlineCallsPass());
+  if (failed(passes.run(module)))
+    return failure();
   return name.str();
 }
 
@@ -160,4 +151,29 @@ LogicalResult lowp::lowerForTarget(ModuleOp module, StringRef target) {
   applyDefaultTimingPassManagerCLOptions(passes);
   buildPipeline(passes, {.target = target.str()});
   return passes.run(module);
+}
+
+static void warnOfSpills(StringRef report) {
+  const llvm::Regex spill("Function properties for ([^\n]+)\n"
+                          "[^\n]* ([1-9][0-9]*) bytes spill stores");
+  SmallVector<StringRef> found;
+  while (spill.match(report, &found)) {
+    llvm::errs() << "warning: kernel " << found[1] << " spills " << found[2]
+                 << " bytes of registers to memory, which is slow; give its "
+                    "einsum a lowp.schedule with a smaller tile, or simplify "
+                    "its elementwise ops\n";
+    report = report.drop_front(found[0].end() - report.begin());
+  }
+}
+
+FailureOr<Cubin> lowp::makeCubin(StringRef ptx, StringRef target,
+                                 StringRef ptxas) {
+  llvm::Expected<std::string> program = findPtxas(ptxas);
+  if (!program)
+    return reportError(program.takeError());
+  llvm::Expected<Cubin> cubin = assemblePtx(ptx, target, *program);
+  if (!cubin)
+    return reportError(cubin.takeError());
+  warnOfSpills(cubin->report);
+  return std::move(*cubin);
 }

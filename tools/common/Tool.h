@@ -3,6 +3,8 @@
 #ifndef LOWP_TOOLS_COMMON_TOOL_H
 #define LOWP_TOOLS_COMMON_TOOL_H
 
+#include "lowp/Target/Ptx.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Error.h"
@@ -42,21 +44,26 @@ private:
 };
 
 /// Fails with a message unless lowp has a GPU back end for `target`. The
-/// message also offers `otherTargets`.
+/// message also offers `otherTarget`.
 mlir::LogicalResult checkGpuTarget(llvm::StringRef target,
-                                   llvm::StringRef otherTargets = "");
+                                   llvm::StringRef otherTarget = "");
 
 /// Whether the pipeline has already run on this module.
 bool isLowered(mlir::ModuleOp module);
 
-/// Drops every function but one, and returns its name. With no `name` it is the
-/// only function, or else @main.
+/// Inlines one function's calls, drops the others, and returns its name. With
+/// no `name` it is the only function, else @main, else the only public one.
 mlir::FailureOr<std::string> keepOnlyEntry(mlir::ModuleOp module,
                                            llvm::StringRef name);
 
 /// Runs the pipeline, unless it has already run for this target.
 mlir::LogicalResult lowerForTarget(mlir::ModuleOp module,
                                    llvm::StringRef target);
+
+/// Runs ptxas, which is looked for if `ptxas` is empty, and warns of each
+/// kernel that spills.
+mlir::FailureOr<Cubin> makeCubin(llvm::StringRef ptx, llvm::StringRef target,
+                                 llvm::StringRef ptxas);
 
 } // namespace lowp
 

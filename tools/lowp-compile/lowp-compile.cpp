@@ -69,12 +69,9 @@ static LogicalResult checkOptions(const CompileOptions &options) {
 
 static FailureOr<std::string> assemble(StringRef ptx,
                                        const CompileOptions &options) {
-  llvm::Expected<std::string> ptxas = findPtxas(options.ptxas);
-  if (!ptxas)
-    return reportError(ptxas.takeError());
-  llvm::Expected<Cubin> cubin = assemblePtx(ptx, options.target, *ptxas);
-  if (!cubin)
-    return reportError(cubin.takeError());
+  FailureOr<Cubin> cubin = makeCubin(ptx, options.target, options.ptxas);
+  if (failed(cubin))
+    return failure();
   if (options.verbose)
     llvm::errs() << cubin->report;
   return std::move(cubin->bytes);

@@ -60,17 +60,12 @@ static LogicalResult compileProgram(OwningOpRef<ModuleOp> module,
       translateKernels(*module, KernelFormat::Ptx);
   if (failed(ptx))
     return failure();
-  Cubin cubin;
-  if (withCubin) {
-    llvm::Expected<std::string> ptxas = findPtxas(options.ptxas);
-    if (!ptxas)
-      return reportError(ptxas.takeError());
-    if (llvm::Error error =
-            assemblePtx(*ptx, options.target, *ptxas).moveInto(cubin))
-      return reportError(std::move(error));
-  }
+  const FailureOr<Cubin> cubin =
+      withCubin ? makeCubin(*ptx, options.target, options.ptxas) : Cubin();
+  if (failed(cubin))
+    return failure();
   const FailureOr<std::string> object =
-      emitHostObject(std::move(module), {*ptx, cubin.bytes});
+      emitHostObject(std::move(module), {*ptx, cubin->bytes});
   if (failed(object))
     return failure();
   if (llvm::Error error = loadHostObject(*object).moveInto(program.descriptor))

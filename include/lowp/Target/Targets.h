@@ -41,17 +41,29 @@ inline const TargetInfo *lookupTarget(llvm::StringRef name) {
   return nullptr;
 }
 
-/// The diagnostic for a name that `lookupTarget` does not know.
-inline std::string explainUnknownTarget(llvm::StringRef name) {
-  std::string text = "there is no GPU target '" + name.str() + "'";
+/// The diagnostic for a name that `lookupTarget` does not know. It offers
+/// `otherTarget` before the GPU targets.
+inline std::string explainUnknownTarget(llvm::StringRef name,
+                                        llvm::StringRef otherTarget = "") {
+  const std::string subject = "target '" + name.str() + "'";
+  std::string text = "unknown " + subject;
   int sm = 0;
-  if (name.consume_front("sm_") && !name.consumeInteger(10, sm) &&
-      sm < knownTargets().front().sm)
-    text += ": it lacks the instructions mma.m16n8k16 and cp.async, which "
-            "begin with sm_80";
-  text += "; choose one of";
+  if (name.empty())
+    text = "no target is given";
+  else if (name == "ref")
+    text = subject + " is an interpreter, and has no code to emit";
+  else if (llvm::is_contained(
+               {"cpu", "sm_100a", "sm_120a", "gfx1100", "gfx1151"}, name))
+    text = subject + " has no back end yet";
+  else if (name.consume_front("sm_") && !name.consumeInteger(10, sm) &&
+           sm < knownTargets().front().sm)
+    text = subject + " lacks the instructions mma.m16n8k16 and cp.async, "
+                     "which begin with sm_80";
+  text += "; choose one of ";
+  if (!otherTarget.empty())
+    text += otherTarget.str() + ", ";
   for (const TargetInfo &target : knownTargets())
-    text += " " + target.name.str();
+    text += target.name.str() + (&target == &knownTargets().back() ? "" : ", ");
   return text;
 }
 

@@ -137,15 +137,8 @@ struct LowpToTile : impl::LowpToTilePassBase<LowpToTile> {
 
   LogicalResult lowerModule(ModuleOp module) {
     const TargetInfo *info = lookupTarget(target);
-    if (!info) {
-      InFlightDiagnostic error = emitError(module.getLoc())
-                                 << "unknown GPU target '" << target
-                                 << "'; use one of ";
-      llvm::interleaveComma(
-          knownTargets(), error,
-          [&](const TargetInfo &known) { error << known.name; });
-      return error;
-    }
+    if (!info)
+      return emitError(module.getLoc()) << explainUnknownTarget(target);
     for (Operation &op : *module.getBody())
       if (!isa<func::FuncOp>(op))
         return emitError(op.getLoc())

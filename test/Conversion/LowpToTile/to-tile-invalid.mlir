@@ -1,7 +1,7 @@
 // RUN: lowp-opt %s --split-input-file --lowp-to-tile=target=sm_80 --verify-diagnostics
 // RUN: echo | not lowp-opt --lowp-to-tile=target=sm_70 2>&1 | FileCheck %s
 
-// CHECK: error: unknown GPU target 'sm_70'; use one of sm_80, sm_86
+// CHECK: error: target 'sm_70' lacks the instructions {{.*}}; choose one of sm_80, sm_86
 
 // expected-error @+2 {{f32 is not a qtensor or a plain tensor of known rank}}
 // expected-note @+1 {{tensor<f32> for a scalar, or run it with --target ref}}
