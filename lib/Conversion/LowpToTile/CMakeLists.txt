@@ -5,11 +5,14 @@ lowp_library(LowpToTile
   FunctionLowering.cpp
   LowpToTile.cpp
   Map.cpp
-  Matmul.cpp
-  MatmulKernel.cpp
-  MatmulLayouts.cpp
-  MatmulLoop.cpp
-  PackWeights.cpp
+  Matmul/Kernel.cpp
+  Matmul/MainLoop.cpp
+  Matmul/Matmul.cpp
+  Matmul/Operand.cpp
+  Matmul/Pack.cpp
+  Matmul/PackedWeights.cpp
+  Matmul/Tiling.cpp
+  Matmul/Weights.cpp
   Quantize.cpp
   Views.cpp
   GENERATED LowpToTileIncGen

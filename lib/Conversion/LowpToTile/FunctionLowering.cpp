@@ -37,10 +37,8 @@ static SmallVector<host::PartAttr> hostParts(Type type, unsigned owner = 0,
   return parts;
 }
 
-static host::Use classifyArgument(func::FuncOp function,
-                                  BlockArgument argument) {
-  if (!function.getArgAttr(argument.getArgNumber(),
-                           LowpDialect::kWeightAttrName))
+static host::Use classifyArgument(BlockArgument argument) {
+  if (!plan::isWeightArgument(argument))
     return host::Use::Plain;
   bool packed = false;
   for (OpOperand &use : argument.getUses()) {
@@ -57,7 +55,7 @@ static host::EntryOp createEntry(func::FuncOp function) {
   SmallVector<host::PartAttr> arguments, results;
   for (BlockArgument argument : function.getArguments())
     arguments.append(hostParts(argument.getType(), argument.getArgNumber(),
-                               classifyArgument(function, argument)));
+                               classifyArgument(argument)));
   for (auto [owner, type] : llvm::enumerate(function.getResultTypes()))
     results.append(hostParts(type, owner));
   OpBuilder builder(function);
@@ -140,11 +138,6 @@ Buffers FunctionLowering::readArgument(Builder &b, Value argument) {
   if (auto type = dyn_cast<QTensorType>(argument.getType()))
     requireBlockCounts(type, parts, "argument " + Twine(owner));
   return parts;
-}
-
-bool FunctionLowering::isWeight(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  return argument && classifyArgument(function, argument) != host::Use::Plain;
 }
 
 Buffers FunctionLowering::prepareBuffers(Value weight) {

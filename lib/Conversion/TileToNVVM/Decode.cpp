@@ -3,7 +3,9 @@
 // A float whose last place is worth 1 holds a small integer in its low mantissa
 // bits: 1024 + q in f16, 128 + q in bf16, 2^23 + q in f32. So ORing a code into
 // that float and subtracting the same float with the zero point in it gives
-// q - z exactly, two at a time, with no conversion instruction.
+// q - z exactly, two at a time, with no conversion instruction. The same
+// instruction flips the top bit of signed codes, which adds as much to q as to
+// z.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,9 +23,10 @@ namespace {
 
 class PairDecoder {
 public:
-  PairDecoder(Thread &thread, Type codeType, Type resultType)
+  PairDecoder(Thread &thread, Type codeType, bool isSigned, Type resultType)
       : thread(thread), b(thread.b), codeType(codeType),
-        pairType(VectorType::get(2, resultType)), isF16(resultType.isF16()) {}
+        pairType(VectorType::get(2, resultType)), isF16(resultType.isF16()),
+        isSigned(isSigned) {}
 
   /// Returns the two results as one word.
   Expr decode(ArrayRef<Element> codes, ArrayRef<Element> zeros) {
@@ -58,6 +61,8 @@ private:
   Expr decodeBytesThroughF32(ArrayRef<Element> codes, ArrayRef<Element> zeros) {
     auto biased = [&](Element element) {
       auto [word, byte] = byteOf(element);
+      if (isSigned)
+        word = word ^ 0x80808080;
       return thread.permute(word, b.i32(kF32Unit << 24), 0x7440 | byte)
           .bitcast(b.getF32Type());
     };
@@ -71,13 +76,19 @@ private:
 
   int64_t unit() const { return isF16 ? kF16Unit : kBF16Unit; }
 
-  /// In each half, the `mask` bits of `word` below the byte `high`.
+  /// In each half, the code at the `mask` bits of `word`, made unsigned, below
+  /// the byte `high`.
   Expr maskInto(Expr word, int64_t mask, int64_t high) {
-    // ptxas would make two instructions of an AND and an OR with two constants.
+    int64_t flips = high << 8 | (isSigned ? mask & ~(mask >> 1) : 0);
+    Expr masks = b.i32(mask * 0x00010001),
+         bothFlips = b.i32(flips * 0x00010001);
+    if (word.constant())
+      return (word & masks) ^ bothFlips;
+    // ptxas would make two instructions of an AND and an XOR with two
+    // constants.
     return thread
-        .ptx("lop3.b32 $0, $1, $2, $3, 0xEA;", "=r,r,n,n", 1,
-             {word, b.i32(mask * 0x00010001), b.i32(high * 0x01000100)},
-             /*hasEffects=*/false)
+        .ptx("lop3.b32 $0, $1, $2, $3, 0x6A;", "=r,r,n,n", 1,
+             {word, masks, bothFlips}, /*hasEffects=*/false)
         .front();
   }
 
@@ -97,8 +108,7 @@ private:
       int64_t mask = ((int64_t{1} << elementBits(codeType)) - 1) << nibble;
       int64_t high = nibble == 0 ? unit() : kF16Minus64;
       Expr &biased = zeroWords[{Element{word}, byte % 2, nibble}];
-      if (!biased && word.constant())
-        biased = (word << nibble & mask) | high << 8;
+
       if (!biased)
         biased =
             maskInto(shift < 0 ? word << -shift : word >> shift, mask, high);
@@ -141,7 +151,7 @@ private:
   Builder &b;
   Type codeType;
   VectorType pairType;
-  bool isF16;
+  bool isF16, isSigned;
   std::map<std::tuple<Element, int, int>, Expr> zeroWords;
   std::map<Elements, Expr> zeroPairs;
   std::map<Element, Expr> widened;
@@ -151,7 +161,8 @@ private:
 
 void lower(Thread &thread, DecodeOp op) {
   Type type = op.getType().getElementType();
-  PairDecoder decoder(thread, getElementTypeOrSelf(op.getCodes()), type);
+  PairDecoder decoder(thread, getElementTypeOrSelf(op.getCodes()),
+                      op.getIsSigned(), type);
   ArrayRef<Element> codes = thread.elementsOf(op.getCodes());
   ArrayRef<Element> zeros = thread.elementsOf(op.getZeros());
   Elements result;

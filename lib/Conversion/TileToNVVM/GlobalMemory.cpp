@@ -42,12 +42,7 @@ struct AccessForm {
 Address globalAddress(Thread &thread, Value base, Expr offset,
                       int64_t bitsPerElement) {
   Builder &b = thread.b;
-  if (bitsPerElement < 8) {
-    Value bytes =
-        arith::ShRSIOp::create(b, offset, b.integer(offset.type(), 1));
-    return {b.advance(b(base), b(bytes).i64())};
-  }
-  Terms bytes = separateTerms(offset.i64() * (bitsPerElement / 8));
+  Terms bytes = separateTerms(bytesOf(offset, bitsPerElement));
   // The hardware's immediates have 24 bits.
   auto immediate = static_cast<int64_t>(bytes.constant % (1U << 23));
   Expr rest = bytes.scaled + static_cast<int64_t>(bytes.constant - immediate);

@@ -115,9 +115,8 @@ public:
   /// The host value of a scalar. An index is an i64.
   tile::Expr scalar(mlir::Value value) const { return scalars.at(value); }
 
-  /// Whether `value` is an argument marked `{lowp.weight}`. A matmul must pack
-  /// such a `w` in `prepare`, and write it back in `unprepare`.
-  bool isWeight(mlir::Value value);
+  /// A matmul must pack a `w` that is marked `{lowp.weight}` in `prepare`, and
+  /// write it back in `unprepare`.
   Buffers prepareBuffers(mlir::Value weight);
   Buffers unprepareBuffers(mlir::Value weight);
 

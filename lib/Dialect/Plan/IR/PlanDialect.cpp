@@ -3,6 +3,7 @@
 #include "lowp/Dialect/Plan/IR/PlanDialect.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -28,6 +29,15 @@ bool plan::isElementwiseMap(AffineMap map) {
          llvm::all_of(map.getResults(), [](AffineExpr expr) {
            return isa<AffineDimExpr>(expr) || expr == 0;
          });
+}
+
+bool plan::isWeightArgument(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (!argument || !argument.getOwner()->isEntryBlock())
+    return false;
+  auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  return function && function.getArgAttr(argument.getArgNumber(),
+                                         LowpDialect::kWeightAttrName);
 }
 
 bool plan::isScalarArithmetic(Operation *op) {

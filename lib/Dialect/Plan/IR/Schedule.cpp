@@ -79,11 +79,14 @@ SmallVector<ScheduleAttr> getSchedules(Operation *op) {
 
 FailureOr<WeightFormat> WeightFormat::of(MatmulOp op) {
   constexpr int64_t kMinGroup = 16; // The depth of one MMA.
+  bool packed = isWeightArgument(op.getW());
   auto type = dyn_cast<QTensorType>(op.getW().getType());
   if (!type)
-    return WeightFormat{getElementTypeOrSelf(op.getW())};
+    return WeightFormat{.code = getElementTypeOrSelf(op.getW()),
+                        .packed = packed};
   WeightFormat format{type.getCodeType(), type.getScaleType(),
-                      type.getZeroType(), type.getOffsetType()};
+                      type.getZeroType(), type.getOffsetType(),
+                      /*group=*/0,        packed};
   int64_t axis = op.getWK().front(), block = type.getBlock()[axis];
   if (block == QTensorType::kWholeAxis ||
       (!type.isDynamicDim(axis) && type.getDimSize(axis) <= block))
@@ -99,10 +102,6 @@ FailureOr<WeightFormat> WeightFormat::of(MatmulOp op) {
   error.attachNote() << "quantize in such blocks along that axis, or "
                         "lowp.dequantize the weights first";
   return error;
-}
-
-int64_t WeightFormat::bias() const {
-  return code.isSignlessInteger() ? int64_t{1} << (codeBits() - 1) : 0;
 }
 
 Type WeightFormat::shiftType() const {

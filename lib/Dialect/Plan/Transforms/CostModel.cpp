@@ -48,6 +48,9 @@ int64_t CostModel::registers() const {
   // holds more masks.
   int64_t copies = tile.m * tile.k / (256 * warps.volume());
   int64_t working = copies > 16 ? 48 : 40;
+  // Weights read in place have a pointer and a mask for each row and part.
+  if (!format.packed)
+    working += format.scale ? 32 : 8;
   // The sums of x that a residual needs are the same for half the rows.
   auto withResidual = [&](int64_t sums) {
     return format.hasResidual() ? sums + sums / 2 : sums;
@@ -88,6 +91,8 @@ int64_t CostModel::instructionsPerWarpStep(int64_t rows) const {
   Mnk share = {rows / warps.m, warpTile.n, warpTile.k};
   // For each 256 weights, which is 8 a lane.
   int64_t decode = !format.scale ? 0 : format.codeBits() == 4 ? 9 : 10;
+  if (!format.packed && format.scale)
+    decode += 4;
   int64_t mmas = share.volume() / (int64_t{16} * 8 * 16);
   int64_t scaling = groupsPerWarp() * share.n * (share.m + 10) / 32;
   if (format.hasResidual()) {

@@ -88,15 +88,7 @@ static LogicalResult checkEinsumLabels(EinsumOp op, const Equation &equation) {
 
 /// Of two operands, the one with the higher score becomes `w`.
 static int weightScore(Value operand) {
-  if (isa<QTensorType>(operand.getType()))
-    return 2;
-  auto argument = dyn_cast<BlockArgument>(operand);
-  auto function =
-      argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
-               : nullptr;
-  return function && argument.getOwner()->isEntryBlock() &&
-         function.getArgAttr(argument.getArgNumber(),
-                             LowpDialect::kWeightAttrName);
+  return isa<QTensorType>(operand.getType()) ? 2 : isWeightArgument(operand);
 }
 
 static SmallVector<int64_t> axesOf(StringRef role, StringRef labels) {

@@ -277,10 +277,10 @@ Expr Builder::reduce(Combiner combiner, Expr source, unsigned axis) {
   return {*this, ReduceOp::create(*this, type, combiner, source, axis)};
 }
 
-Expr Builder::decode(Expr codes, Expr zeros, Type element) {
-  return {*this,
-          DecodeOp::create(*this, withElement(codes.type(), element),
-                           Value(codes), broadcast(zeros, codes.layout()))};
+Expr Builder::decode(Expr codes, Expr zeros, bool isSigned, Type element) {
+  return {*this, DecodeOp::create(*this, withElement(codes.type(), element),
+                                  Value(codes),
+                                  broadcast(zeros, codes.layout()), isSigned)};
 }
 
 Expr Builder::mma(StringRef instruction, Expr a, Expr b, Expr acc) {

@@ -96,6 +96,14 @@ Expr multiplyAdd(Expr lhs, Expr rhs, Expr addend) {
   return b(math::FmaOp::create(b, Value(lhs), Value(rhs), Value(addend)));
 }
 
+Expr bytesOf(Expr offset, int64_t bitsPerElement) {
+  if (bitsPerElement >= 8)
+    return offset.i64() * (bitsPerElement / 8);
+  Expr shift = offset.getBuilder().integer(offset.type(),
+                                           llvm::Log2_64(8 / bitsPerElement));
+  return binary<arith::ShRSIOp>(offset, shift).i64();
+}
+
 Expr xorOfBits(Expr index, ArrayRef<int64_t> terms) {
   // All bits that travel the same distance move with one mask and one shift.
   std::map<int64_t, int64_t> maskByShift;

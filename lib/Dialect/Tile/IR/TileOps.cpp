@@ -71,9 +71,9 @@ static LogicalResult verifyCopy(Operation *op, Value offsets,
   int64_t width = elementBits(target.getElementType());
   SmallVector<unsigned> bits =
       contiguousRegisterBits(layout, target.getLayout(), width);
-  if (width < 8 || (width << bits.size()) != kMaxVectorBits ||
+  if ((width << bits.size()) != kMaxVectorBits ||
       !llvm::equal(bits, llvm::seq<unsigned>(bits.size())))
-    return op->emitOpError("copies 16 bytes of whole-byte elements at a time, "
+    return op->emitOpError("copies 16 bytes at a time, "
                            "so a thread's first registers must be that long a "
                            "run of the buffer");
   return success();

@@ -14,6 +14,9 @@ constexpr llvm::StringLiteral kScheduleAttrName = "lowp.schedule";
 /// Whether each result of `map` is one of its dimensions or the constant 0.
 bool isElementwiseMap(mlir::AffineMap map);
 
+/// Whether `value` is a function's argument that is marked `{lowp.weight}`.
+bool isWeightArgument(mlir::Value value);
+
 /// Whether `op` is an `arith` or `math` op on scalars, as an epilogue holds.
 bool isScalarArithmetic(mlir::Operation *op);
 

@@ -38,10 +38,11 @@ struct WeightFormat {
   mlir::Type code, scale, zero, offset;
   /// Elements along k that share their parameters; 0 if all do.
   int64_t group = 0;
+  /// Whether `prepare` packs them. Otherwise they are read where they lie.
+  bool packed = false;
 
   int64_t codeBits() const { return code.getIntOrFloatBitWidth(); }
-  /// What makes a signed code unsigned, which is how it is packed.
-  int64_t bias() const;
+  bool isSigned() const { return code.isSignlessInteger(); }
   bool hasPivot() const { return zero || offset; }
   bool hasResidual() const { return offset || (zero && zero != code); }
   /// Of the scale, the pivot and the residual's source, for one row of a group.

@@ -85,6 +85,8 @@ Expr operator~(Expr operand);
 Expr select(Expr condition, Expr ifTrue, Expr ifFalse);
 /// `lhs * rhs + addend`, rounded once.
 Expr multiplyAdd(Expr lhs, Expr rhs, Expr addend);
+/// The byte that holds element `offset`, which may be negative.
+Expr bytesOf(Expr offset, int64_t bitsPerElement);
 /// The XOR of the `terms` that the bits of `index` pick: a linear map.
 Expr xorOfBits(Expr index, llvm::ArrayRef<int64_t> terms);
 
@@ -148,7 +150,7 @@ public:
   Expr concat(llvm::ArrayRef<Expr> sources, unsigned axis);
   Expr convert(Expr source, const Layout &layout);
   Expr reduce(Combiner combiner, Expr source, unsigned axis);
-  Expr decode(Expr codes, Expr zeros, mlir::Type element);
+  Expr decode(Expr codes, Expr zeros, bool isSigned, mlir::Type element);
   Expr mma(llvm::StringRef instruction, Expr a, Expr b, Expr acc);
 
 private:

@@ -1,6 +1,6 @@
-//===- MatmulLayouts.cpp - Where a matmul's operands live -----------------===//
+//===- Tiling.cpp - How a block's warps and lanes divide a tile -----------===//
 
-#include "Matmul.h"
+#include "Tiling.h"
 
 using namespace mlir;
 
@@ -31,14 +31,45 @@ static Layout withRecordRows(const Layout &fragment) {
   return layout;
 }
 
-OperandLayouts::OperandLayouts(const tile::MmaInstruction &instruction,
-                               const Mnk &warps)
-    : w(withRecordRows(instruction.fragments.a)), x{{}, {}, {}, {1, 1, 1}},
+/// Renumbers k so that a lane holds `count` neighbours, in the order in which
+/// they decode from a word: its two halves first.
+static Layout withNeighboursAlongK(Layout layout, int64_t count) {
+  int64_t next = count;
+  for (Coord &basis : layout.lanes)
+    if (basis[2] != 0)
+      basis[2] = std::exchange(next, 2 * next);
+  int64_t depth = std::max(next, layout.extent()[2]);
+  llvm::erase_if(layout.registers,
+                 [](const Coord &basis) { return basis[2] != 0; });
+  Bases registers = {{0, 0, count / 2}};
+  llvm::append_range(registers, basesAlong(3, 2, 1, count / 2));
+  llvm::append_range(registers, layout.registers);
+  llvm::append_range(registers, basesAlong(3, 2, next, depth));
+  layout.registers = registers;
+  return layout;
+}
+
+Tiling::Tiling(const tile::MmaInstruction &instruction,
+               const plan::WeightFormat &format, plan::ScheduleAttr schedule)
+    : size(schedule.getTileSize()), warps(schedule.getWarpGrid()),
+      depth(size.k / warps.k),
+      span(std::min(depth, format.group ? format.group : plan::kMaxGroup)),
+      inBranches(size.m > plan::kTallestUnbranched),
+      run(inBranches ? std::min(depth, plan::kMaxGroup) : span),
+      w(withRecordRows(instruction.fragments.a)), x{{}, {}, {}, {1, 1, 1}},
       sums(withRecordRows(instruction.fragments.c)) {
   for (const Coord &basis : instruction.fragments.b.registers)
     x.registers.push_back({0, basis[0], basis[1]});
   for (const Coord &basis : instruction.fragments.b.lanes)
     x.lanes.push_back({0, basis[0], basis[1]});
+  // Unless codes were packed to suit the MMA, the MMA suits them: a lane takes
+  // a whole word of a row, as far as the four lanes of that row share one
+  // scale.
+  if (!format.packed) {
+    int64_t count = std::min(32 / format.codeBits(), span / 4);
+    w = withNeighboursAlongK(w, count);
+    x = withNeighboursAlongK(x, count);
+  }
   // A lane's neighbouring rows come first, to be stored as one vector.
   llvm::sort(sums.registers, [](const Coord &lhs, const Coord &rhs) {
     return std::pair(lhs[2], lhs[1]) < std::pair(rhs[2], rhs[1]);
@@ -55,12 +86,21 @@ OperandLayouts::OperandLayouts(const tile::MmaInstruction &instruction,
     addWarpBit(0, 0, bit * instruction.n());
   for (int64_t bit = 1; bit < warps.k; bit *= 2)
     addWarpBit(bit, 0, 0);
+
+  // Two MMAs' width of x at a time keeps few partial sums live, and still gives
+  // four independent chains of MMAs.
+  int64_t narrowest = instruction.n() * warps.m;
+  chunk = size.m % (2 * narrowest) == 0 ? 2 * narrowest : narrowest;
+  w = w.resized(2, depth).resized(1, size.n);
+  x = x.resized(2, std::max(run, 2 * instruction.k())).resized(1, chunk);
+  sums = sums.resized(1, size.n).resized(2, chunk);
+  perRow = sums.resized(2, 1);
 }
 
 MemoryLayout recordLayout(const tile::MmaInstruction &instruction,
                           int64_t codeBits) {
   Layout warp =
-      OperandLayouts(instruction, {1, 1, 1}).w.resized(2, plan::kRecordDepth);
+      withRecordRows(instruction.fragments.a).resized(2, plan::kRecordDepth);
   Bases offsets = warp.registers;
   // The two codes that decode into one register go in the halves of a word.
   std::rotate(offsets.begin(), offsets.begin() + 1,
@@ -94,31 +134,6 @@ Layout copyLayout(ArrayRef<int64_t> shape, int64_t elementBits, int64_t warps) {
   layout.warps = rest.take_front(threadBits).drop_front(tile::kLaneBits);
   llvm::append_range(layout.registers, rest.drop_front(threadBits));
   return layout;
-}
-
-Axes::Axes(Builder &b, const Buffer &buffer, ArrayRef<int64_t> axes)
-    : axes(axes), total(b.i64(1)) {
-  for (int64_t axis : axes) {
-    sizes.push_back(max(buffer.sizes[axis], 1).i32());
-    total = total * buffer.sizes[axis];
-    if (axes.size() > 1)
-      total = min(total, int64_t{1} << 31);
-  }
-}
-
-void Axes::delinearize(Expr index, Exprs &coords) const {
-  for (size_t i = axes.size(); i-- > 0;) {
-    coords[axes[i]] = i == 0 ? index : index % sizes[i];
-    if (i != 0)
-      index = index / sizes[i];
-  }
-}
-
-Expr Axes::linearize(Coords coords) const {
-  Expr index = total.getBuilder().i32(0);
-  for (auto [axis, size] : llvm::zip_equal(axes, sizes))
-    index = index * size + coords[axis];
-  return index;
 }
 
 } // namespace lowp::matmul

@@ -1,4 +1,4 @@
-//===- MatmulKernel.cpp - Tiles, split sums and the epilogue --------------===//
+//===- Kernel.cpp - Tiles, split sums and the epilogue --------------------===//
 //
 // A block takes a run of steps that may cover many tiles or part of one (see
 // `plan::Split`). A block that has only part of a tile leaves its f32 sums in
@@ -31,7 +31,7 @@ public:
     mTiles =
         maxM != 0 && maxM <= size.m ? b.i64(1) : ceilDiv(call.ms.total, size.m);
     nTiles = ceilDiv(call.ns.total, size.n);
-    steps = ceilDiv(max(call.k, 1), size.k);
+    steps = ceilDiv(max(call.x.k(), 1), size.k);
   }
 
   void launch() {
@@ -86,7 +86,7 @@ private:
     // A kernel splits alike for every M of one tile, so in decode a row's bits
     // change only where the kernel does.
     plan::BlockCosts costs =
-        plan::CostModel(call.lowering.target(), call.w.packing.format, schedule)
+        plan::CostModel(call.lowering.target(), call.w.getFormat(), schedule)
             .blockCosts(size.m);
     Expr sms = b(host::SmCountOp::create(b));
     if (int64_t ways = schedule.getSplit())

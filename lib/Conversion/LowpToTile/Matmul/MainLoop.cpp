@@ -1,0 +1,154 @@
+//===- MainLoop.cpp - A matmul's loop along k -----------------------------===//
+//
+// The tensor cores multiply x by `code - pivot`, which is exact in 16 bits, and
+// each group's scale multiplies the f32 sum that comes out. Scaling the weights
+// instead would round them, could overflow f16, and at small M costs more.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Matmul.h"
+
+using namespace mlir;
+
+namespace lowp::matmul {
+
+namespace {
+
+/// What the rows of weights have for one group, as [warps along k, n, 1].
+struct RowParameters {
+  Expr pivot, scale, residual;
+};
+
+/// One span of a warp's weights, from `k` within its part of a step.
+struct Decoded {
+  int64_t k;
+  Expr w;
+  RowParameters row;
+};
+
+class MainLoop {
+public:
+  MainLoop(const Call &call, plan::ScheduleAttr schedule,
+           const TilePlace &place)
+      : call(call), b(call.lowering.run()), format(call.w.getFormat()),
+        place(place), stages(schedule.getStages()),
+        tiling(call.instruction, format, schedule) {}
+
+  Expr emit(Expr begin, Expr end) {
+    // With one group, its scale waits until the end, and so does the sum of x.
+    bool scaleLast = format.scale && format.group == 0;
+    RowParameters last = scaleLast ? derive(call.w.readOnlyGroup(tiling, place))
+                                   : RowParameters();
+    int64_t chunks = tiling.size.m / tiling.chunk;
+    Exprs sums(last.residual ? 2 * chunks : chunks, zeros());
+    sums = b.loop(
+        begin, end, sums,
+        [&](Expr step, Exprs carried) {
+          emitStep(step, last, carried);
+          return carried;
+        },
+        stages);
+    if (scaleLast)
+      for (int64_t i = 0; i < chunks; ++i) {
+        sums[i] = sums[i] * b.broadcast(last.scale, tiling.sums);
+        if (last.residual)
+          sums[i] = addScaled(sums[i], sums[chunks + i], last.residual);
+      }
+    return b.concat(ArrayRef(sums).take_front(chunks), 2);
+  }
+
+private:
+  void emitStep(Expr step, const RowParameters &onlyGroup, Exprs &sums) {
+    Expr xs = call.x.fetch(tiling, place.batch, place.m, tiling.size.m, step,
+                           tiling.x);
+    Weights::Step read = call.w.read(tiling, place, step);
+    for (int64_t start = 0; start < tiling.depth; start += tiling.run) {
+      SmallVector<Decoded> weights;
+      for (int64_t k = start; k < start + tiling.run; k += tiling.span) {
+        RowParameters row =
+            format.group ? derive(read.parameters(k / tiling.span)) : onlyGroup;
+        Expr w = b.slice(read.codes, 2, k, tiling.span);
+        if (format.scale)
+          w = b.decode(w, row.pivot, format.isSigned(), call.x.buffer.element);
+        weights.push_back({k, w, row});
+      }
+      for (int64_t m = 0; m < tiling.size.m; m += tiling.chunk) {
+        auto multiply = [&] { return multiplyChunk(weights, xs, m, sums); };
+        // Skipping the chunks past M makes a ragged tile cost only its rows.
+        // The branches also keep ptxas from starting so many MMAs that it
+        // spills.
+        sums = m == 0 || !tiling.inBranches
+                   ? multiply()
+                   : b.choose(call.m - place.m > m, multiply,
+                              [&] { return sums; });
+        if (m == 0 && tiling.inBranches)
+          tile::PinOp::create(b, sums.front());
+      }
+    }
+  }
+
+  /// Adds the product of a run of weights and the chunk of x from row `m`.
+  Exprs multiplyChunk(ArrayRef<Decoded> weights, Expr xs, int64_t m,
+                      Exprs sums) {
+    int64_t first = llvm::alignDown(weights.front().k, tiling.x.shape()[2]);
+    Expr wide = b.read(xs, tiling.x, {0, m, first});
+    Expr &sum = sums[m / tiling.chunk];
+    for (const auto &[k, w, row] : weights) {
+      Expr x = b.slice(wide, 2, k - first, tiling.span);
+      auto times = [&](Expr a, Expr acc) {
+        return b.mma(call.instruction.name, a, x, acc);
+      };
+      sum = format.group ? addScaled(sum, times(w, zeros()), row.scale)
+                         : times(w, sum);
+      if (!row.residual)
+        continue;
+      Expr ones = b.integer(w.type(), 1);
+      if (format.group) {
+        sum = addScaled(sum, times(ones, zeros()), row.residual);
+      } else {
+        Expr &sumOfX = sums[(tiling.size.m + m) / tiling.chunk];
+        sumOfX = times(ones, sumOfX);
+      }
+    }
+    return sums;
+  }
+
+  Expr zeros() { return b.integer(tileType(tiling.sums, b.getF32Type()), 0); }
+
+  Expr addScaled(Expr total, Expr sum, Expr perRow) {
+    return multiplyAdd(sum, b.broadcast(perRow, tiling.sums), total);
+  }
+
+  RowParameters derive(const Parameters<Expr> &stored) {
+    RowParameters row{stored.pivot ? stored.pivot : b.integer(b.getI8Type(), 0),
+                      stored.scale.f32()};
+    if (!stored.shift)
+      return row;
+    auto valueOf = [&](Expr bits, Type type) {
+      return type.isUnsignedInteger() ? bits.unsignedTo(b.getF32Type())
+                                      : bits.f32();
+    };
+    Expr pivot = valueOf(row.pivot, format.code);
+    row.residual =
+        format.offset
+            ? multiplyAdd(pivot, row.scale, stored.shift.f32())
+            : (pivot - valueOf(stored.shift, format.zero)) * row.scale;
+    return row;
+  }
+
+  const Call &call;
+  Builder &b;
+  const plan::WeightFormat &format;
+  const TilePlace &place;
+  int64_t stages;
+  Tiling tiling;
+};
+
+} // namespace
+
+Expr emitMainLoop(const Call &call, plan::ScheduleAttr schedule,
+                  const TilePlace &place, Expr begin, Expr end) {
+  return MainLoop(call, schedule, place).emit(begin, end);
+}
+
+} // namespace lowp::matmul

@@ -1,0 +1,56 @@
+//===- Operand.h - A tensor as batches of rows along k ----------*- C++ -*-===//
+
+#ifndef LOWP_CONVERSION_LOWPTOTILE_MATMUL_OPERAND_H
+#define LOWP_CONVERSION_LOWPTOTILE_MATMUL_OPERAND_H
+
+#include "Tiling.h"
+#include "lowp/Conversion/LowpToTile/Lowering.h"
+
+namespace lowp::matmul {
+
+/// Several axes that a matmul treats as one, outermost first.
+struct Axes {
+  Axes(Builder &b, const Buffer &buffer, llvm::ArrayRef<int64_t> axes);
+
+  /// Sets these axes' entries of `coords` from an i32 index over all of them.
+  void delinearize(Expr index, Exprs &coords) const;
+  Expr linearize(Coords coords) const;
+
+  llvm::ArrayRef<int64_t> axes;
+  /// `sizes` are i32 and at least 1, to divide by; `total` is their true i64
+  /// product, or 2^31 if that is less.
+  Exprs sizes;
+  Expr total;
+};
+
+/// x or w, or w's codes, in one host region.
+struct Operand {
+  Operand(Builder &b, Buffer buffer, llvm::ArrayRef<int64_t> batchAxes,
+          llvm::ArrayRef<int64_t> rowAxes, int64_t kAxis);
+
+  Expr k() const { return buffer.sizes[kAxis]; }
+  /// From i32 indices over all batches and all rows.
+  Exprs coordsOf(Expr batch, Expr row, Expr k) const;
+
+  /// Makes the rows contiguous, evenly spaced and readable in whole, aligned
+  /// vectors of 16 bytes, with zeros past K. If they are not, it copies them to
+  /// the workspace, and tells the caller so, naming them `what`.
+  void align(FunctionLowering &lowering, llvm::StringRef what);
+
+  /// Inside a kernel, after `align`: fetches `count` rows from `first` for one
+  /// step, as [warps along k, count, k], swizzled for a read in `reader`.
+  Expr fetch(const Tiling &tiling, Expr batch, Expr first, int64_t count,
+             Expr step, const Layout &reader) const;
+
+  Builder &b;
+  Buffer buffer;
+  Axes batches, rows;
+  int64_t kAxis;
+};
+
+/// `count` strides past byte `start`, in the form that is one multiply-add.
+Expr stepped(Expr pointer, Expr start, Expr count, Expr stride);
+
+} // namespace lowp::matmul
+
+#endif // LOWP_CONVERSION_LOWPTOTILE_MATMUL_OPERAND_H

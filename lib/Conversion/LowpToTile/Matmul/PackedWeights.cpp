@@ -1,0 +1,185 @@
+//===- PackedWeights.cpp - The packed layout, and reading it --------------===//
+
+#include "PackedWeights.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace lowp::matmul {
+
+using plan::kRecordDepth;
+using plan::kRecordRows;
+using tile::elementBits;
+using tile::SharedType;
+
+Packing::Packing(const plan::WeightFormat &format,
+                 const tile::MmaInstruction &instruction,
+                 ArrayRef<plan::ScheduleAttr> schedules)
+    : format(format), record(recordLayout(instruction, format.codeBits())) {
+  for (plan::ScheduleAttr schedule : schedules) {
+    nMultiple = std::lcm(nMultiple, schedule.getTileSize().n);
+    kMultiple = std::lcm(kMultiple, schedule.getTileSize().k);
+  }
+  int64_t end = 0;
+  auto append = [&](Type type) -> Field {
+    if (!type)
+      return {};
+    return {type,
+            std::exchange(end, end + kRecordRows * elementBits(type) / 8)};
+  };
+  Type byte = IntegerType::get(format.code.getContext(), 8);
+  fields.scale = append(format.scale);
+  fields.pivot = append(format.hasPivot() ? byte : Type());
+  fields.shift = append(format.hasResidual() ? format.shiftType() : Type());
+}
+
+std::string Packing::tag() const {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  os << "records v1 of " << format.code << " in "
+     << tile::MemoryAttr::get(format.code.getContext(), record)
+     << ", padded to " << nMultiple << "x" << kMultiple << ", group "
+     << format.group;
+  for (auto [name, type] :
+       {std::pair("scale", format.scale), std::pair("zero", format.zero),
+        std::pair("offset", format.offset)})
+    if (type)
+      os << ", " << name << " " << type;
+  return text;
+}
+
+MemoryLayout Packing::fieldLayout(const Field &field) const {
+  int64_t recordBits = kRecordRows * format.parameterBytes() * 8;
+  return {tile::basesAlong(3, 1, 1, kRecordRows),
+          {0, recordBits / elementBits(field.type), 0}};
+}
+
+PackedWeights::PackedWeights(Builder &b, plan::MatmulOp op,
+                             const Packing &packing, const Buffers &parts)
+    : Weights(b, op, packing.format, parts), packing(packing) {
+  Expr batches = codes.batches.total;
+  paddedN = ceilDiv(codes.rows.total, packing.nMultiple) * packing.nMultiple;
+  // An empty sum still takes one step, of zeros.
+  paddedK = ceilDiv(max(codes.k(), 1), packing.kMultiple) * packing.kMultiple;
+  constexpr int64_t kMaxWeights = int64_t{1} << 40;
+  require((paddedN <= INT32_MAX) &
+              (batches * paddedN <= b.i64(kMaxWeights) / paddedK),
+          "the einsum's weights are too large: padded to whole tiles they are "
+          "{0} x {1} x {2}, and the limits are 2^31 - 1 a side and 2^40 in all",
+          {batches, paddedN, paddedK});
+
+  groups = format.group ? paddedK / format.group : b.i64(1);
+  codeRowBytes = paddedN * (kRecordDepth * format.codeBits() / 8);
+  parameterRowBytes = paddedN * format.parameterBytes();
+  Expr codeBytes = batches * (paddedK / kRecordDepth) * codeRowBytes;
+  codePlane = b(host::PreparedOp::create(
+      b, codeBytes + batches * groups * parameterRowBytes, packing.tag()));
+  parameterPlane = b.advance(codePlane, codeBytes);
+}
+
+Expr PackedWeights::codesAt(Expr batch, Expr n, Expr k) const {
+  int64_t recordBytes = kRecordRows * kRecordDepth * format.codeBits() / 8;
+  return (batch * (paddedK / kRecordDepth) + k / kRecordDepth) * codeRowBytes +
+         (n / kRecordRows).i64() * recordBytes;
+}
+
+Expr PackedWeights::parametersAt(Expr batch, Expr n, Expr group) const {
+  return (batch * groups + group) * parameterRowBytes +
+         (n / kRecordRows).i64() * (kRecordRows * format.parameterBytes());
+}
+
+Expr PackedWeights::fieldOffset(const Field &field, Expr batch, Expr n,
+                                Expr group) const {
+  return (parametersAt(batch, n, group) + field.start) /
+             (elementBits(field.type) / 8) +
+         n % kRecordRows;
+}
+
+Parameters<Expr>
+PackedWeights::mapFields(function_ref<Expr(const Field &)> get) const {
+  auto ifPresent = [&](const Field &field) {
+    return field.type ? get(field) : Expr();
+  };
+  return {ifPresent(packing.fields.scale), ifPresent(packing.fields.pivot),
+          ifPresent(packing.fields.shift)};
+}
+
+/// Fetches `count` runs of `bytes`, each padded to a power of two. `startOf`
+/// gives a run's offset in words.
+static Expr fetchRuns(const Tiling &tiling, Expr base, int64_t count,
+                      int64_t bytes, function_ref<Expr(Expr)> startOf) {
+  Builder &b = base.getBuilder();
+  // Words, not bytes, only because the tile of offsets is then smaller.
+  tile::Coord shape = {count,
+                       static_cast<int64_t>(llvm::PowerOf2Ceil(bytes)) / 4};
+  Layout copy = copyLayout(shape, 32, tiling.warps.volume());
+  Expr word = b.iota(copy, 1);
+  return b.fetch(base, startOf(b.iota(copy, 0)) + word,
+                 shape[1] * 4 == bytes ? Expr() : word < bytes / 4,
+                 b.getI32Type(), MemoryLayout::rowMajor(shape));
+}
+
+/// Sees fetched runs, from byte `start`, as [warps along k, n, `perWarp`],
+/// where a run holds one extent of `memory` along k.
+static Expr viewRuns(const Tiling &tiling, Expr runs, Type type,
+                     MemoryLayout memory, int64_t perWarp, int64_t start) {
+  Builder &b = runs.getBuilder();
+  ArrayRef<int64_t> words = cast<SharedType>(runs.type()).getShape();
+  memory.strides[2] = words[1] * 32 / elementBits(type);
+  memory.strides[0] = memory.strides[2] * words[0] / tiling.warps.k;
+  return b.view(
+      runs, b.i32(start),
+      SharedType::get({tiling.warps.k, tiling.size.n, perWarp}, type, memory));
+}
+
+Weights::Step PackedWeights::read(const Tiling &tiling, const TilePlace &place,
+                                  Expr step) const {
+  const Mnk &size = tiling.size;
+  int64_t records = size.k / kRecordDepth;
+  Expr codeRuns =
+      fetchRuns(tiling,
+                stepped(codePlane, codesAt(place.batch, place.n, b.i32(0)),
+                        step, codeRowBytes * records),
+                records, size.n * kRecordDepth * format.codeBits() / 8,
+                [&](Expr run) { return run * (codeRowBytes / 4); });
+  // One run for each span of each warp, even where two share a group.
+  Expr parameterRuns;
+  if (int64_t group = format.group)
+    parameterRuns = fetchRuns(
+        tiling,
+        stepped(parameterPlane, parametersAt(place.batch, place.n, b.i32(0)),
+                step / std::max<int64_t>(group / size.k, 1),
+                parameterRowBytes * std::max<int64_t>(size.k / group, 1)),
+        size.k / tiling.span, size.n * format.parameterBytes(), [&](Expr run) {
+          return run / (group / tiling.span) * (parameterRowBytes / 4);
+        });
+
+  MemoryLayout memory = packing.record;
+  memory.strides[1] = kRecordRows * kRecordDepth;
+  Expr buffer = viewRuns(tiling, codeRuns, codes.buffer.storageType(), memory,
+                         tiling.depth, 0);
+  return {b.read(buffer, tiling.w, {0, 0, 0}),
+          [=, this, &tiling](int64_t index) {
+            return mapFields([&](const Field &field) {
+              Expr values = viewRuns(tiling, parameterRuns, field.type,
+                                     packing.fieldLayout(field),
+                                     tiling.depth / tiling.span, field.start);
+              return b.read(values, tiling.perRow, {0, 0, index});
+            });
+          }};
+}
+
+Parameters<Expr> PackedWeights::readOnlyGroup(const Tiling &tiling,
+                                              const TilePlace &place) const {
+  Expr start = parametersAt(place.batch, place.n, b.i32(0));
+  Exprs coords = {b.i32(0), b.iota(tiling.perRow, 1), b.i32(0)};
+  return mapFields([&](const Field &field) {
+    return b.load(b.advance(parameterPlane, start + field.start),
+                  b.locate(packing.fieldLayout(field), coords), codes.k() > 0,
+                  field.type,
+                  /*vector=*/kRecordRows / 8);
+  });
+}
+
+} // namespace lowp::matmul

@@ -1,0 +1,78 @@
+//===- Weights.cpp - Reads weights from the user's own parts --------------===//
+
+#include "Weights.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace lowp::matmul {
+
+Weights::Weights(Builder &b, plan::MatmulOp op,
+                 const plan::WeightFormat &format, const Buffers &parts)
+    : b(b), format(format), parts(parts),
+      codes(b, parts.front(), op.getWBatch(), op.getWN(), op.getWK().front()) {
+  if (auto type = dyn_cast<QTensorType>(op.getW().getType()))
+    block = type.getBlock();
+}
+
+/// The code nearest to the one that means 0, as a byte.
+static Expr nearestPivot(const plan::WeightFormat &format, Expr scale,
+                         Expr shift) {
+  Builder &b = shift.getBuilder();
+  Expr zero = format.zero && format.zero.isUnsignedInteger()
+                  ? shift.unsignedTo(b.getF32Type())
+                  : shift.f32();
+  if (format.offset)
+    zero = zero * -1 / scale.f32();
+  // Any pivot gives the right sum, so a NaN may take whichever is simplest.
+  int64_t count = int64_t{1} << format.codeBits();
+  int64_t lowest = format.isSigned() ? -count / 2 : 0;
+  zero = min(select(zero > lowest, zero, b.integer(zero.type(), lowest)),
+             lowest + count - 1);
+  return b(math::RoundEvenOp::create(b, zero)).i32().to(b.getI8Type());
+}
+
+Parameters<Expr> Weights::gatherParameters(Expr batch, Expr n, Expr k,
+                                           Expr wanted) const {
+  Exprs coords = codes.coordsOf(batch, n, k);
+  for (auto [coord, size] : llvm::zip_equal(coords, block))
+    coord = size == QTensorType::kWholeAxis || size > INT32_MAX ? b.i32(0)
+                                                                : coord / size;
+  Expr inside = (n < codes.rows.total.i32()) & wanted &
+                (coords[codes.kAxis] < parts[1].sizes[codes.kAxis].i32());
+  Expr scale = loadElements(b, parts[1], coords, inside);
+  if (!format.hasPivot())
+    return {scale};
+  Expr shift = loadElements(b, parts[2], coords, inside);
+  if (!format.hasResidual())
+    return {scale, shift};
+  return {scale, nearestPivot(format, scale, shift), shift};
+}
+
+WeightsInPlace::WeightsInPlace(FunctionLowering &lowering, plan::MatmulOp op,
+                               const plan::WeightFormat &format)
+    : Weights(lowering.run(), op, format, lowering.buffers(op.getW())) {
+  codes.align(lowering, "weights");
+}
+
+Weights::Step WeightsInPlace::read(const Tiling &tiling, const TilePlace &place,
+                                   Expr step) const {
+  Expr buffer =
+      codes.fetch(tiling, place.batch, place.n, tiling.size.n, step, tiling.w);
+  return {
+      b.read(buffer, tiling.w, {0, 0, 0}), [=, this, &tiling](int64_t index) {
+        Expr k = b.iota(tiling.perRow, 0) * tiling.depth +
+                 (step * tiling.size.k + index * tiling.span);
+        return gatherParameters(place.batch, place.n + b.iota(tiling.perRow, 1),
+                                k, k < codes.k().i32());
+      }};
+}
+
+Parameters<Expr> WeightsInPlace::readOnlyGroup(const Tiling &tiling,
+                                               const TilePlace &place) const {
+  return gatherParameters(place.batch, place.n + b.iota(tiling.perRow, 1),
+                          b.i32(0), codes.k() > 0);
+}
+
+} // namespace lowp::matmul

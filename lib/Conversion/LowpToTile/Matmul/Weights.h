@@ -1,0 +1,69 @@
+//===- Weights.h - Where a matmul's kernel gets its weights -----*- C++ -*-===//
+
+#ifndef LOWP_CONVERSION_LOWPTOTILE_MATMUL_WEIGHTS_H
+#define LOWP_CONVERSION_LOWPTOTILE_MATMUL_WEIGHTS_H
+
+#include "Operand.h"
+
+namespace lowp::matmul {
+
+/// What rows of weights have for one group, as it is stored. `shift` is the
+/// user's zero point or offset, where it leaves a residual. A field that the
+/// format lacks is null.
+template <typename T>
+struct Parameters {
+  T scale, pivot, shift;
+};
+
+/// A matmul's weights in one host region.
+class Weights {
+public:
+  Weights(Builder &b, plan::MatmulOp op, const plan::WeightFormat &format,
+          const Buffers &parts);
+  virtual ~Weights() = default;
+
+  /// What the main loop reads in one step.
+  struct Step {
+    /// In the layout `Tiling::w`.
+    Expr codes;
+    /// Of a warp's span with this index, in the layout `Tiling::perRow`. Not
+    /// for a format with one group.
+    std::function<Parameters<Expr>(int64_t)> parameters;
+  };
+  virtual Step read(const Tiling &tiling, const TilePlace &place,
+                    Expr step) const = 0;
+  /// For a format with one group. They are 0 if K is, whatever is stored.
+  virtual Parameters<Expr> readOnlyGroup(const Tiling &tiling,
+                                         const TilePlace &place) const = 0;
+
+  const plan::WeightFormat &getFormat() const { return format; }
+
+protected:
+  /// From the user's parts, for the elements at row `n` and column `k`. They
+  /// are 0 outside the tensor, and where `wanted` is false.
+  Parameters<Expr> gatherParameters(Expr batch, Expr n, Expr k,
+                                    Expr wanted) const;
+
+  Builder &b;
+  const plan::WeightFormat &format;
+  Buffers parts;
+  Operand codes;
+  /// The user's block along each axis; `kWholeAxis` for one block.
+  llvm::ArrayRef<int64_t> block;
+};
+
+/// Weights that may change between calls, read where the user put them.
+class WeightsInPlace : public Weights {
+public:
+  WeightsInPlace(FunctionLowering &lowering, plan::MatmulOp op,
+                 const plan::WeightFormat &format);
+
+  Step read(const Tiling &tiling, const TilePlace &place,
+            Expr step) const override;
+  Parameters<Expr> readOnlyGroup(const Tiling &tiling,
+                                 const TilePlace &place) const override;
+};
+
+} // namespace lowp::matmul
+
+#endif // LOWP_CONVERSION_LOWPTOTILE_MATMUL_WEIGHTS_H
