@@ -7,12 +7,7 @@
 #include "lowp/Conversion/TileToNVVM/Passes.h"
 #include "lowp/Dialect/Plan/Transforms/Passes.h"
 #include "lowp/Dialect/Tile/Transforms/Passes.h"
-#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
-#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
-#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
-#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
@@ -33,11 +28,7 @@ static void buildKernelPipeline(OpPassManager &pm) {
   kernels.addPass(createCSEPass());
   kernels.addPass(createExpandMathPass());
   kernels.addPass(createSCFToControlFlowPass());
-  kernels.addPass(createConvertMathToLLVMPass());
-  kernels.addPass(createArithToLLVMConversionPass());
-  kernels.addPass(createConvertControlFlowToLLVMPass());
-  kernels.addPass(createUBToLLVMConversionPass());
-  kernels.addPass(createReconcileUnrealizedCastsPass());
+  kernels.addPass(tile::createScalarsToLLVMPass());
 }
 
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {

@@ -2,6 +2,7 @@
 
 #include "lowp/Pipeline/Registration.h"
 #include "lowp/Support/Source.h"
+#include "mlir/Conversion/Passes.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
@@ -21,6 +22,7 @@ int main(int argc, char **argv) {
   lowp::registerDialects(registry);
   lowp::registerPasses();
   registerTransformsPasses();
+  registerSCFToControlFlowPass();
   registerConvertElementwiseToLinalgPass();
   registerLinalgGeneralizeNamedOpsPass();
 

@@ -75,14 +75,17 @@ static Box chooseBox(Builder &b, const Buffer &target) {
 }
 
 void emitMap(Builder &b, const Twine &name, const Buffer &target,
-             function_ref<Expr(Coords, Expr)> compute) {
+             function_ref<Expr(Coords, Expr)> compute, MapRuns runs) {
   if (llvm::any_of(target.sizes,
                    [](Expr size) { return size.constant() == 0; }))
     return;
   Box box = chooseBox(b, target);
   int64_t pack = std::max<int64_t>(8 / target.bits, 1);
-  Layout layout = Layout::blocked({1 << kBoxBits}, pack, kMapWarps);
-  b.launch(name, kMapWarps, box.blocks, [&] {
+  // Several stores a thread hide latency, but each is a copy of the code.
+  int64_t warps =
+      runs == MapRuns::Often ? kMapWarps : (1 << kBoxBits) / (pack * kWarpSize);
+  Layout layout = Layout::blocked({1 << kBoxBits}, pack, warps);
+  b.launch(name, warps, box.blocks, [&] {
     Expr index = b.iota(layout, 0), block = b.blockId();
     Expr mask = equal(index & box.spare.i32(), 0);
     Exprs coords(target.rank());

@@ -2,6 +2,7 @@ lowp_library(LowpTileToNVVM
   Decode.cpp
   GlobalMemory.cpp
   Registers.cpp
+  ScalarsToLLVM.cpp
   SharedMemory.cpp
   Thread.cpp
   TileToNVVM.cpp

@@ -69,6 +69,9 @@ tile::Expr loadValues(tile::Builder &b, const Buffer &buffer, Coords coords,
 void storeElements(tile::Builder &b, const Buffer &buffer, Coords coords,
                    tile::Expr mask, tile::Expr values);
 
+/// A kernel that runs rarely is made quick to compile, and not to run.
+enum class MapRuns : uint8_t { Often, Rarely };
+
 /// Launches a kernel that sets each element of `target` to `compute(coords,
 /// mask)`. Those are one-dimensional tiles, of i32 and of i1, and coordinates
 /// are in range where the mask is true. An integer result is truncated, or
@@ -77,7 +80,8 @@ void storeElements(tile::Builder &b, const Buffer &buffer, Coords coords,
 /// Stores are coalesced along whichever axis has stride 1. The spare half of
 /// the last byte of a 4-bit row becomes 0.
 void emitMap(tile::Builder &b, const llvm::Twine &name, const Buffer &target,
-             llvm::function_ref<tile::Expr(Coords, tile::Expr)> compute);
+             llvm::function_ref<tile::Expr(Coords, tile::Expr)> compute,
+             MapRuns runs = MapRuns::Often);
 
 //===----------------------------------------------------------------------===//
 // Host code

@@ -70,28 +70,35 @@ void PackedWeights::pack(const std::string &name) const {
 
 void PackedWeights::unpackParameter(const std::string &name, const Buffer &part,
                                     const Field &field) const {
-  emitMap(b, name, part, [&](Coords blocks, Expr mask) {
-    // A block's parameters are those of its first element.
-    Exprs coords;
-    for (auto [index, size] : llvm::zip_equal(blocks, block))
-      coords.push_back(index * std::clamp<int64_t>(size, 0, INT32_MAX));
-    Expr group = format.group ? coords[codes.kAxis] / format.group : b.i32(0);
-    Expr offset = fieldOffset(field, codes.batches.linearize(coords),
-                              codes.rows.linearize(coords), group);
-    return b.load(parameterPlane, b.broadcast(offset, mask.layout()),
-                  mask & (codes.batches.total * codes.rows.total > 0),
-                  field.type);
-  });
+  emitMap(
+      b, name, part,
+      [&](Coords blocks, Expr mask) {
+        // A block's parameters are those of its first element.
+        Exprs coords;
+        for (auto [index, size] : llvm::zip_equal(blocks, block))
+          coords.push_back(index * std::clamp<int64_t>(size, 0, INT32_MAX));
+        Expr group =
+            format.group ? coords[codes.kAxis] / format.group : b.i32(0);
+        Expr offset = fieldOffset(field, codes.batches.linearize(coords),
+                                  codes.rows.linearize(coords), group);
+        return b.load(parameterPlane, b.broadcast(offset, mask.layout()),
+                      mask & (codes.batches.total * codes.rows.total > 0),
+                      field.type);
+      },
+      MapRuns::Rarely);
 }
 
 void PackedWeights::unpack(const std::string &name) const {
-  emitMap(b, name + "_codes", codes.buffer, [&](Coords coords, Expr mask) {
-    Expr n = codes.rows.linearize(coords), k = coords[codes.kAxis];
-    Expr offset =
-        codesAt(codes.batches.linearize(coords), n, k) * 8 / format.codeBits() +
-        b.locate(packing.record, {b.i32(0), n, k});
-    return b.load(codePlane, offset, mask, codes.buffer.storageType());
-  });
+  emitMap(
+      b, name + "_codes", codes.buffer,
+      [&](Coords coords, Expr mask) {
+        Expr n = codes.rows.linearize(coords), k = coords[codes.kAxis];
+        Expr offset = codesAt(codes.batches.linearize(coords), n, k) * 8 /
+                          format.codeBits() +
+                      b.locate(packing.record, {b.i32(0), n, k});
+        return b.load(codePlane, offset, mask, codes.buffer.storageType());
+      },
+      MapRuns::Rarely);
   if (format.scale)
     unpackParameter(name + "_scales", parts[1], packing.fields.scale);
   if (format.hasPivot())

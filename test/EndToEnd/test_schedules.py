@@ -1,0 +1,43 @@
+"""Any schedule that a user may pin gives the exact result, with no bank conflict."""
+
+import json
+import random
+from dataclasses import replace
+
+import pytest
+from problem import Problem, draw
+
+WARPS = [(1, 1, 1), (1, 4, 2), (2, 2, 1), (1, 2, 2), (2, 1, 2), (1, 8, 1), (4, 1, 1)]
+
+
+def draw_schedule(rng, warps):
+    """Within sm_90a's shared memory for any format, and a thread's limits."""
+    shares = rng.choice([8, 16, 24, 48]), rng.choice([32, 32, 64, 96]), rng.choice([64, 128, 256])
+    m, n, k = (count * share for count, share in zip(warps, shares, strict=True))
+    stages = rng.choice([2, 3, 5])
+    if stages * k * (2 * m + 4 * n) > 200_000:
+        return draw_schedule(rng, warps)
+    split = rng.choice(["", "", ", split = 1", ", split = 3", ", split = 40"])
+    return f"tile = {[m, n, k]}, warps = {list(warps)}, stages = {stages}{split}"
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(seed, marks=pytest.mark.slow if seed >= 28 else ()) for seed in range(280)],
+)
+def test_pinned_schedules_are_exact(seed, folder):
+    problem, flags = draw(5000 + seed)
+    schedule = draw_schedule(random.Random(seed), WARPS[seed % len(WARPS)])
+    problem = replace(problem, schedule=schedule, target="sm_90a", weight=seed % 2 == 0)
+    problem.check_exact(folder, *flags, "--stats", folder / "stats.json", seed=seed)
+    for kernel in json.loads((folder / "stats.json").read_text())["kernels"]:
+        if "matmul" in kernel["name"]:
+            assert kernel["shared_bank_conflicts"] == 0, schedule
+
+
+@pytest.mark.parametrize("code", ["ui4", "i8"])
+def test_unmarked_weights_are_read_in_one_launch(code, folder):
+    problem = Problem(5, 100, 416, code=code, zero=code, weight=False)
+    problem.check_exact(folder, "--stats", folder / "stats.json")
+    (kernel,) = json.loads((folder / "stats.json").read_text())["kernels"]
+    assert not kernel["prepare"]
