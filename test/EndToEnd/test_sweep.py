@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from problem import FLOATS, INTEGERS, TARGETS, Problem, draw
 
+from make_bundle import ALTERNATIVES
+
 QUICK, ALL = 100, 1000
 
 
@@ -42,10 +44,11 @@ def test_the_quick_seeds_reach_every_kind(first):
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("x", ["f16", "bf16"])
-@pytest.mark.parametrize("m", [5, 16, 40, 200])
+@pytest.mark.parametrize("m", [5, 16, 30, 60, 600])
 def test_each_target_runs_many_trips_of_each_loop(target, x, m, folder):
-    """With one SM nothing is split, so the ring of stages wraps."""
-    Problem(m, 72, 4000, x=x, scale=x, target=target).check_exact(folder, "--sm-count", 1)
+    """A dynamic N and K get a large layer's schedule. With one SM, its ring of stages wraps."""
+    problem = Problem(m, 72, 4000, x=x, scale=x, dynamic="nk", target=target)
+    problem.check_exact(folder, "--sm-count", 1)
 
 
 @pytest.mark.parametrize("m", [1, 16, 100])
@@ -55,3 +58,10 @@ def test_split_sums_give_the_same_bits_in_any_order(m, folder):
     forward = problem.run(folder, inputs)
     for flags in ("--block-order", "reversed"), ("--block-order", "shuffled", "--seed", 5):
         np.testing.assert_array_equal(problem.run(folder, inputs, *flags), forward)
+
+
+@pytest.mark.parametrize("pinned", [row[1:] for row in ALTERNATIVES], ids=str)
+def test_each_schedule_of_the_gpu_bundle_is_exact(pinned, folder):
+    schedule = "tile = {}, warps = {}, stages = {}, resident = {}".format(*pinned)
+    problem = Problem(pinned[0][0] + 3, 300, 4500, schedule=schedule)
+    problem.check_exact(folder, "--sm-count", 5, "--block-order", "shuffled")
