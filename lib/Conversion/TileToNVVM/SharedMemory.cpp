@@ -113,7 +113,7 @@ void lower(Thread &thread, CopyAsyncOp op) {
   }
 }
 
-void lower(Thread &thread, CommitOp op) {
+void lower(Thread &thread, CommitOp /*op*/) {
   NVVM::CpAsyncCommitGroupOp::create(thread.b);
 }
 
@@ -121,7 +121,9 @@ void lower(Thread &thread, WaitOp op) {
   NVVM::CpAsyncWaitGroupOp::create(thread.b, op.getPending());
 }
 
-void lower(Thread &thread, BarrierOp op) { NVVM::Barrier0Op::create(thread.b); }
+void lower(Thread &thread, BarrierOp /*op*/) {
+  NVVM::Barrier0Op::create(thread.b);
+}
 
 /// `ldmatrix` gives each four lanes one 16-byte row, a word each. Returns the
 /// register bits within a word if the read is of that kind.

@@ -2,11 +2,12 @@
 
 #include "lowp/Dialect/Tile/IR/Layout.h"
 
+#include "mlir/Support/LLVM.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/bit.h"
 #include "llvm/Support/MathExtras.h"
 
-using namespace llvm;
+using namespace mlir;
 
 namespace lowp::tile {
 
@@ -29,7 +30,7 @@ Bases basesAlong(unsigned rank, unsigned axis, int64_t from, int64_t to) {
 
 Coord combine(unsigned rank, ArrayRef<Coord> bases, uint64_t index) {
   Coord coord(rank, 0);
-  for (auto [bit, basis] : enumerate(bases))
+  for (auto [bit, basis] : llvm::enumerate(bases))
     if ((index >> bit) & 1)
       for (unsigned axis = 0; axis < rank; ++axis)
         coord[axis] ^= basis[axis];
@@ -38,13 +39,13 @@ Coord combine(unsigned rank, ArrayRef<Coord> bases, uint64_t index) {
 
 Coord operator+(const Coord &lhs, ArrayRef<int64_t> rhs) {
   Coord sum = lhs;
-  for (auto [to, from] : zip_equal(sum, rhs))
+  for (auto [to, from] : llvm::zip_equal(sum, rhs))
     to += from;
   return sum;
 }
 
 bool isZero(ArrayRef<int64_t> coord) {
-  return all_of(coord, [](int64_t value) { return value == 0; });
+  return llvm::all_of(coord, [](int64_t value) { return value == 0; });
 }
 
 /// The largest power of two that divides `size`.
@@ -52,13 +53,13 @@ static int64_t evenPart(int64_t size) { return size & -size; }
 
 static void growExtent(Coord &extent, ArrayRef<Coord> bases) {
   for (const Coord &basis : bases)
-    for (auto [size, value] : zip_equal(extent, basis))
-      size = std::max(size, static_cast<int64_t>(NextPowerOf2(value)));
+    for (auto [size, value] : llvm::zip_equal(extent, basis))
+      size = std::max(size, static_cast<int64_t>(llvm::NextPowerOf2(value)));
 }
 
 static bool inRange(ArrayRef<Coord> bases, unsigned rank) {
-  return all_of(bases, [&](const Coord &basis) {
-    return basis.size() == rank && all_of(basis, [](int64_t value) {
+  return llvm::all_of(bases, [&](const Coord &basis) {
+    return basis.size() == rank && llvm::all_of(basis, [](int64_t value) {
              return value >= 0 && value < kMaxAxisSize;
            });
   });
@@ -67,14 +68,14 @@ static bool inRange(ArrayRef<Coord> bases, unsigned rank) {
 static int64_t log2Volume(ArrayRef<int64_t> extent) {
   int64_t bits = 0;
   for (int64_t size : extent)
-    bits += Log2_64(size);
+    bits += llvm::Log2_64(size);
   return bits;
 }
 
-static hash_code hashBases(ArrayRef<Coord> bases) {
-  hash_code code = llvm::hash_value(bases.size());
+static llvm::hash_code hashBases(ArrayRef<Coord> bases) {
+  llvm::hash_code code = llvm::hash_value(bases.size());
   for (const Coord &basis : bases)
-    code = hash_combine(code, hash_combine_range(basis));
+    code = llvm::hash_combine(code, llvm::hash_combine_range(basis));
   return code;
 }
 
@@ -88,21 +89,21 @@ Layout Layout::blocked(ArrayRef<int64_t> shape, int64_t vector,
   Layout layout;
   Bases order;
   for (unsigned axis = rank; axis-- > 0;)
-    append_range(order, basesAlong(rank, axis, 1, evenPart(shape[axis])));
+    llvm::append_range(order, basesAlong(rank, axis, 1, evenPart(shape[axis])));
   for (int64_t size : shape)
     layout.repeats.push_back(size / evenPart(size));
 
   ArrayRef<Coord> rest = order;
   auto take = [&](Bases &into, size_t count) {
-    append_range(into, rest.take_front(count));
+    llvm::append_range(into, rest.take_front(count));
     rest = rest.drop_front(std::min(count, rest.size()));
   };
-  take(layout.registers, Log2_64(vector));
+  take(layout.registers, llvm::Log2_64(vector));
   take(layout.lanes, kLaneBits);
-  take(layout.warps, Log2_64(numWarps));
+  take(layout.warps, llvm::Log2_64(numWarps));
   take(layout.registers, rest.size());
   layout.lanes.resize(kLaneBits, Coord(rank, 0));
-  layout.warps.resize(Log2_64(numWarps), Coord(rank, 0));
+  layout.warps.resize(llvm::Log2_64(numWarps), Coord(rank, 0));
   return layout;
 }
 
@@ -115,13 +116,13 @@ Coord Layout::extent() const {
 
 Coord Layout::shape() const {
   Coord shape = extent();
-  for (auto [size, count] : zip_equal(shape, repeats))
+  for (auto [size, count] : llvm::zip_equal(shape, repeats))
     size *= count;
   return shape;
 }
 
 int64_t Layout::numRegisters() const {
-  return product_of(repeats) << registers.size();
+  return llvm::product_of(repeats) << registers.size();
 }
 
 Coord Layout::coordOf(int64_t reg) const {
@@ -145,7 +146,7 @@ std::optional<int64_t> Layout::registerOf(ArrayRef<int64_t> coord) const {
     rest[axis] %= sizes[axis];
   }
   reg <<= registers.size();
-  for (auto [bit, basis] : enumerate(registers))
+  for (auto [bit, basis] : llvm::enumerate(registers))
     for (unsigned axis = 0; axis < rank(); ++axis)
       if (rest[axis] & basis[axis]) {
         rest[axis] ^= basis[axis];
@@ -156,21 +157,21 @@ std::optional<int64_t> Layout::registerOf(ArrayRef<int64_t> coord) const {
 
 Bases Layout::threads() const {
   Bases bases = lanes;
-  append_range(bases, warps);
+  llvm::append_range(bases, warps);
   return bases;
 }
 
 Layout Layout::resized(unsigned axis, int64_t size) const {
   Layout result = *this;
   int64_t limit = evenPart(size);
-  erase_if(result.registers,
-           [&](const Coord &basis) { return basis[axis] >= limit; });
+  llvm::erase_if(result.registers,
+                 [&](const Coord &basis) { return basis[axis] >= limit; });
   for (Bases *bases : {&result.lanes, &result.warps})
     for (Coord &basis : *bases)
       if (basis[axis] >= limit)
         basis[axis] = 0;
-  append_range(result.registers,
-               basesAlong(rank(), axis, extent()[axis], limit));
+  llvm::append_range(result.registers,
+                     basesAlong(rank(), axis, extent()[axis], limit));
   result.repeats[axis] = size / limit;
   return result;
 }
@@ -178,13 +179,13 @@ Layout Layout::resized(unsigned axis, int64_t size) const {
 std::optional<std::string> Layout::defect() const {
   if (lanes.size() != kLaneBits)
     return "a warp has 32 lanes, so 'lanes' needs 5 bases";
-  if (warps.size() > Log2_64(kMaxWarps))
+  if (warps.size() > llvm::Log2_64(kMaxWarps))
     return "a block has at most 32 warps, so 'warps' takes at most 5 bases";
   Bases all = threads();
-  append_range(all, registers);
+  llvm::append_range(all, registers);
   if (!inRange(all, rank()))
     return "each basis needs one coordinate below 2^20 for each repeat count";
-  if (registers.size() > Log2_64(kMaxRegisters))
+  if (registers.size() > llvm::Log2_64(kMaxRegisters))
     return "a thread holds at most 4096 elements of a tile";
   int64_t held = int64_t{1} << registers.size();
   for (int64_t count : repeats) {
@@ -193,15 +194,15 @@ std::optional<std::string> Layout::defect() const {
              "elements";
     held *= count;
   }
-  if (any_of(registers, isZero))
+  if (llvm::any_of(registers, isZero))
     return "a register basis cannot be zero";
 
-  erase_if(all, isZero);
+  llvm::erase_if(all, isZero);
   for (const Coord &basis : all) {
     int bits = 0;
     for (int64_t value : basis)
-      bits += popcount(static_cast<uint64_t>(value));
-    if (bits != 1 || count(all, basis) != 1)
+      bits += llvm::popcount(static_cast<uint64_t>(value));
+    if (bits != 1 || llvm::count(all, basis) != 1)
       return "each basis must be zero or a single bit that no other basis has";
   }
   if (log2Volume(extent()) != static_cast<int64_t>(all.size()))
@@ -209,9 +210,10 @@ std::optional<std::string> Layout::defect() const {
   return std::nullopt;
 }
 
-hash_code hash_value(const Layout &layout) {
-  return hash_combine(hashBases(layout.registers), hashBases(layout.threads()),
-                      hash_combine_range(layout.repeats));
+llvm::hash_code hash_value(const Layout &layout) {
+  return llvm::hash_combine(hashBases(layout.registers),
+                            hashBases(layout.threads()),
+                            llvm::hash_combine_range(layout.repeats));
 }
 
 //===----------------------------------------------------------------------===//
@@ -229,14 +231,14 @@ static std::optional<int64_t> solve(ArrayRef<Coord> bases,
   SmallVector<Row, kMaxOffsetBits> pivots;
   auto reduced = [&](ArrayRef<int64_t> point, uint64_t source) {
     Row row{0, source};
-    for (auto [size, value] : zip_equal(extent, point))
+    for (auto [size, value] : llvm::zip_equal(extent, point))
       row.value = row.value * size + value;
     for (const Row &pivot : pivots)
       if ((row.value ^ pivot.value) < row.value)
         row = {row.value ^ pivot.value, row.source ^ pivot.source};
     return row;
   };
-  for (auto [bit, basis] : enumerate(bases)) {
+  for (auto [bit, basis] : llvm::enumerate(bases)) {
     Row row = reduced(basis, uint64_t{1} << bit);
     if (row.value == 0)
       return std::nullopt;
@@ -272,17 +274,18 @@ MemoryLayout MemoryLayout::conflictFree(ArrayRef<int64_t> shape,
   constexpr int64_t kBankBits = 32, kWavefrontBits = 1024;
   unsigned rank = shape.size();
   int64_t accessBits = elementBits << vector.size();
-  size_t together = Log2_64(kWavefrontBits / std::max(accessBits, kBankBits));
+  size_t together =
+      llvm::Log2_64(kWavefrontBits / std::max(accessBits, kBankBits));
   ArrayRef<Coord> writers = writeLanes.take_front(together);
   ArrayRef<Coord> readers = readLanes.take_front(together);
 
   Bases offsets(vector), writeOnly, readOnly, both, neither;
   for (unsigned axis = rank; axis-- > 0;)
     for (Coord &bit : basesAlong(rank, axis, 1, evenPart(shape[axis]))) {
-      if (is_contained(vector, bit))
+      if (llvm::is_contained(vector, bit))
         continue;
-      bool writes = is_contained(writers, bit);
-      bool reads = is_contained(readers, bit);
+      bool writes = llvm::is_contained(writers, bit);
+      bool reads = llvm::is_contained(readers, bit);
       Bases &kind =
           writes ? (reads ? both : writeOnly) : (reads ? readOnly : neither);
       kind.push_back(std::move(bit));
@@ -295,13 +298,13 @@ MemoryLayout MemoryLayout::conflictFree(ArrayRef<int64_t> shape,
   }
   // The writer's lanes pick the bank. A bit that only the reader varies picks a
   // row of banks and also flips one of the writer's, so that it moves too.
-  append_range(offsets, both);
-  append_range(offsets, writeOnly);
+  llvm::append_range(offsets, both);
+  llvm::append_range(offsets, writeOnly);
   size_t paired = std::min(writeOnly.size(), readOnly.size());
-  append_range(offsets, drop_begin(readOnly, paired));
+  llvm::append_range(offsets, llvm::drop_begin(readOnly, paired));
   for (size_t i = 0; i < paired; ++i)
     offsets.push_back(readOnly[i] + writeOnly[i]);
-  append_range(offsets, neither);
+  llvm::append_range(offsets, neither);
   return withDenseRepeats(std::move(offsets), shape);
 }
 
@@ -324,7 +327,7 @@ Offset MemoryLayout::offsetOf(ArrayRef<int64_t> coord) const {
 
 int64_t MemoryLayout::span(ArrayRef<int64_t> shape) const {
   int64_t span = int64_t{1} << offsets.size();
-  for (auto [size, inner, stride] : zip_equal(shape, extent(), strides))
+  for (auto [size, inner, stride] : llvm::zip_equal(shape, extent(), strides))
     span += (size - 1) / inner * stride;
   return span;
 }
@@ -333,8 +336,9 @@ std::optional<std::string> MemoryLayout::defect() const {
   if (offsets.size() > kMaxOffsetBits || !inRange(offsets, rank()))
     return "'offsets' takes at most 24 bases, each with one coordinate below "
            "2^20 for each stride";
-  if (any_of(strides,
-             [](int64_t stride) { return stride < 0 || stride > INT32_MAX; }))
+  if (llvm::any_of(strides, [](int64_t stride) {
+        return stride < 0 || stride > INT32_MAX;
+      }))
     return "strides must lie between 0 and 2^31";
   Coord sizes = extent();
   if (log2Volume(sizes) != static_cast<int64_t>(offsets.size()) ||
@@ -343,9 +347,9 @@ std::optional<std::string> MemoryLayout::defect() const {
   return std::nullopt;
 }
 
-hash_code hash_value(const MemoryLayout &layout) {
-  return hash_combine(hashBases(layout.offsets),
-                      hash_combine_range(layout.strides));
+llvm::hash_code hash_value(const MemoryLayout &layout) {
+  return llvm::hash_combine(hashBases(layout.offsets),
+                            llvm::hash_combine_range(layout.strides));
 }
 
 } // namespace lowp::tile
