@@ -41,3 +41,10 @@ def test_unmarked_weights_are_read_in_one_launch(code, folder):
     problem.check_exact(folder, "--stats", folder / "stats.json")
     (kernel,) = json.loads((folder / "stats.json").read_text())["kernels"]
     assert not kernel["prepare"]
+
+
+@pytest.mark.parametrize("k", [130, 192, 320])
+def test_a_last_group_that_is_shorter_than_its_padding(k, folder):
+    """K is padded to steps of 64, which is half a group."""
+    schedule = "tile = [8, 32, 64], warps = [1, 1, 1], stages = 2"
+    Problem(3, 40, k, schedule=schedule).check_exact(folder)

@@ -1,6 +1,6 @@
 //===- Kernel.cpp - Tiles, split sums and the epilogue --------------------===//
 //
-// A block takes a run of steps that may cover many tiles or part of one (see
+// A block takes a run of steps that may cover a tile or parts of several (see
 // `plan::Split`). A block that has only part of a tile leaves its f32 sums in
 // the workspace and counts itself in. The last to arrive adds all the parts in
 // the order of k, so no block waits and every run gives the same bits.
@@ -36,18 +36,19 @@ public:
 
   void launch() {
     // The factors are capped so that the products cannot wrap before the check.
-    constexpr int64_t kLimit = int64_t{1} << 30;
+    constexpr int64_t kLimit = int64_t{1} << 29;
     Expr tiles = min(mTiles * nTiles, kLimit) * call.batches.total;
     require(min(tiles, kLimit) * steps < kLimit,
             "the einsum is too large for one call: it has {0} tiles of {1} "
-            "steps, and the limit is 2^30 steps; split its batch",
+            "steps, and the limit is 2^29 steps; split its batch",
             {tiles, steps});
     tiles = select(call.ms.total > 0, tiles, b.i64(0));
     plan::Split<Expr> split = chooseSplit(max(tiles, 1));
-    Expr blocks = ceilDiv(tiles * split.period, split.chunk);
+    Expr places = (tiles - split.whole) * split.period;
+    Expr runs = ceilDiv(places, split.chunk);
 
     // A block shares at most two tiles: its first and its last.
-    Expr sharers = select(equal(split.chunk, steps), b.i64(0), blocks);
+    Expr sharers = select(equal(split.chunk, steps), b.i64(0), runs);
     partials = b(host::WorkspaceOp::create(b, sharers * (2 * slotBytes())));
     counters = b(host::WorkspaceOp::create(b, sharers * 4));
     b.when(sharers > 0, [&] {
@@ -56,24 +57,17 @@ public:
 
     chunk = split.chunk.i32();
     period = split.period.i32();
-    Expr total = (tiles * split.period).i32();
+    whole = split.whole.i32();
+    places = places.i32();
     for (Expr *count : {&mTiles, &nTiles, &steps})
       *count = max(*count, 1).i32();
     vectorStores = canStoreVectors();
 
     std::string name =
         llvm::formatv("matmul_{0}x{1}x{2}", size.m, size.n, size.k);
-    func::FuncOp kernel =
-        b.launch(call.lowering.kernelName(name),
-                 schedule.getWarpGrid().volume(), blocks, [&] {
-                   Expr start = b.blockId() * chunk;
-                   Expr end = min(start + chunk, total);
-                   b.loop(start / period, (end - 1) / period + 1, {},
-                          [&](Expr index, const Exprs &) {
-                            emitTile(index, start, end);
-                            return Exprs();
-                          });
-                 });
+    func::FuncOp kernel = b.launch(
+        call.lowering.kernelName(name), schedule.getWarpGrid().volume(),
+        split.whole + runs, [&] { emitBlock(places); });
     kernel->setAttr(plan::kScheduleAttrName, schedule);
     kernel->setAttr(tile::kResidentAttr,
                     b.getI64IntegerAttr(schedule.getResident()));
@@ -126,9 +120,23 @@ private:
     return {batch, (top + index % height) * size.m, index / height * size.n};
   }
 
+  /// Places on the line count from the first tile that may be shared, so those
+  /// of the whole tiles are negative. `places` is where the line ends.
+  void emitBlock(Expr places) {
+    Expr run = b.blockId() - whole;
+    Expr length = select(run < 0, period, chunk);
+    Expr start = run * length, end = min(start + length, places);
+    auto tileAt = [&](Expr place) { return (place + whole * period) / period; };
+    b.loop(tileAt(start), tileAt(end - 1) + 1, {},
+           [&](Expr index, const Exprs &) {
+             emitTile(index, start, end);
+             return Exprs();
+           });
+  }
+
   void emitTile(Expr index, Expr start, Expr end) {
     TilePlace place = placeOf(index);
-    Expr origin = index * period;
+    Expr origin = (index - whole) * period;
     Expr first = max(start - origin, 0), last = min(end - origin, steps);
     Expr sums =
         addAcrossWarps(emitMainLoop(call, schedule, place, first, last));
@@ -189,7 +197,7 @@ private:
                        row + m < call.m - place.m);
     };
     auto [offsets, inside] = inSlot(sums.layout(), 0);
-    b.store(sums, slotOf(b.blockId()), offsets, inside, kSumVector);
+    b.store(sums, slotOf(b.blockId() - whole), offsets, inside, kSumVector);
 
     // A shared tile runs past the end of its first block, so no two such tiles
     // have the same first block, and it can name their counter.
@@ -244,7 +252,8 @@ private:
   plan::ScheduleAttr schedule;
   Mnk size;
   /// Host values. The counts are i32 once the kernel uses them.
-  Expr mTiles, nTiles, steps, chunk, period, partials, counters, vectorStores;
+  Expr mTiles, nTiles, steps, whole, chunk, period, partials, counters,
+      vectorStores;
 };
 
 } // namespace

@@ -69,7 +69,7 @@ PackedWeights::PackedWeights(Builder &b, plan::MatmulOp op,
           "{0} x {1} x {2}, and the limits are 2^31 - 1 a side and 2^40 in all",
           {batches, paddedN, paddedK});
 
-  groups = format.group ? paddedK / format.group : b.i64(1);
+  groups = format.group ? ceilDiv(paddedK, format.group) : b.i64(1);
   codeRowBytes = paddedN * (kRecordDepth * format.codeBits() / 8);
   parameterRowBytes = paddedN * format.parameterBytes();
   Expr codeBytes = batches * (paddedK / kRecordDepth) * codeRowBytes;

@@ -153,10 +153,8 @@ int64_t CostModel::cost(int64_t batch, const Mnk &problem) const {
   int64_t dram =
       columns * steps * weightBytesPerStep() / target.dramBytesPerClock;
   // Waiting on DRAM hides the steps, but not what comes before and after them.
-  int64_t stepping = steppingCost(ceilDiv(tiles * split.period, split.chunk),
-                                  split.chunk, target.smCount, costs);
-  return split.cost - stepping + std::max(stepping, dram) +
-         std::min(stepping, dram) / 4;
+  return split.overhead + std::max(split.stepping, dram) +
+         std::min(split.stepping, dram) / 4;
 }
 
 int64_t CostModel::instructions(const Mnk &problem) const {

@@ -27,13 +27,15 @@ struct BlockCosts {
   int64_t handshake;
 };
 
-/// How blocks share the steps of all tiles. Tile t takes places [t * period,
-/// t * period + steps) on a line, and block b does [b * chunk, (b + 1) *
-/// chunk). That covers one block for each tile, an even split of every tile,
-/// and equal runs that ignore the ends of tiles (stream-K).
+/// How blocks share the steps of all tiles. The first `whole` blocks take a
+/// tile each. Of the rest, tile t lies at [t * period, t * period + steps) on a
+/// line, and block b takes [b * chunk, (b + 1) * chunk). That covers an even
+/// split of each tile, and equal runs that ignore the ends of tiles (stream-K).
 template <typename Int>
 struct Split {
-  Int chunk, period, cost;
+  Int whole, chunk, period;
+  /// What the busiest SM spends on steps, and on all else.
+  Int stepping, overhead;
 };
 
 inline int64_t ceilDiv(int64_t lhs, int64_t rhs) {
@@ -57,10 +59,22 @@ Split<Int> evenSplit(Int tiles, Int steps, Int sms, Int ways,
                      const BlockCosts &costs) {
   Int chunk = ceilDiv(steps, ways), sharers = ceilDiv(steps, chunk);
   Int blocks = tiles * sharers;
-  Int cost = steppingCost(blocks, chunk, sms, costs) +
-             ceilDiv(blocks, sms * costs.resident) * costs.restart;
+  Int restarts = ceilDiv(blocks, sms * costs.resident) * costs.restart;
   Int reduction = (sharers + 1) * costs.partial + costs.handshake;
-  return {chunk, chunk * sharers, select(sharers > 1, cost + reduction, cost)};
+  return {tiles * 0, chunk, chunk * sharers,
+          steppingCost(blocks, chunk, sms, costs),
+          select(sharers > 1, restarts + reduction, restarts)};
+}
+
+/// Runs of `chunk` steps. A block may end one tile and begin the next, and a
+/// tile then meets one block more.
+template <typename Int>
+Split<Int> streamSplit(Int tiles, Int steps, Int sms, Int chunk,
+                       const BlockCosts &costs) {
+  return {tiles * 0, chunk, steps,
+          steppingCost(ceilDiv(tiles * steps, chunk), chunk, sms, costs),
+          (ceilDiv(chunk, steps) + 1) * costs.restart +
+              (ceilDiv(steps, chunk) + 3) * costs.partial + costs.handshake};
 }
 
 /// The cheapest split. The scheduler calls this on numbers, and the lowering on
@@ -68,36 +82,36 @@ Split<Int> evenSplit(Int tiles, Int steps, Int sms, Int ways,
 /// count. All three arguments are positive.
 template <typename Int>
 Split<Int> chooseSplit(Int tiles, Int steps, Int sms, const BlockCosts &costs) {
+  // Only the last wave is split. In the others, blocks keep in step along k,
+  // and so find what they share in L2.
+  Int waves = (tiles - 1) / (sms * costs.resident);
+  Int whole = waves * sms * costs.resident, rest = tiles - whole;
+
   // The last block adds up a tile's shares alone, so there must be few.
   constexpr int64_t kMaxSharers = 16;
-  Int one = ceilDiv(tiles, tiles);
-  Split<Int> best = evenSplit(tiles, steps, sms, one, costs);
+  Int one = rest * 0 + 1, shortest = ceilDiv(steps, kMaxSharers);
+  Split<Int> best = evenSplit(rest, steps, sms, one, costs);
   auto consider = [&](const Split<Int> &other) {
-    auto better = other.cost < best.cost;
-    best = {select(better, other.chunk, best.chunk),
-            select(better, other.period, best.period),
-            select(better, other.cost, best.cost)};
+    auto better =
+        other.stepping + other.overhead < best.stepping + best.overhead;
+    for (Int Split<Int>::*field :
+         {&Split<Int>::chunk, &Split<Int>::period, &Split<Int>::stepping,
+          &Split<Int>::overhead})
+      best.*field = select(better, other.*field, best.*field);
   };
   for (int64_t perSm = 1; perSm <= costs.resident; ++perSm) {
     Int slots = sms * perSm;
-    Int ways = select(slots < tiles, one, slots / tiles);
-    consider(evenSplit(tiles, steps, sms,
-                       select(ways > kMaxSharers, one * kMaxSharers, ways),
-                       costs));
-
-    Int chunk = ceilDiv(tiles * steps, slots);
-    Int shortest = ceilDiv(steps, kMaxSharers);
-    chunk = select(chunk < shortest, shortest, chunk);
-    Int blocks = ceilDiv(tiles * steps, chunk);
-    // A block may end one tile and begin another, and a tile meet one block
-    // more.
-    consider({chunk, steps,
-              steppingCost(blocks, chunk, sms, costs) +
-                  (ceilDiv(chunk, steps) + 1) * costs.restart +
-                  (ceilDiv(steps, chunk) + 3) * costs.partial +
-                  costs.handshake});
+    Int ways = select(slots < rest, one, slots / rest);
+    ways = select(ways > kMaxSharers, one * kMaxSharers, ways);
+    consider(evenSplit(rest, steps, sms, ways, costs));
+    Int chunk = ceilDiv(rest * steps, slots);
+    consider(streamSplit(rest, steps, sms,
+                         select(chunk < shortest, shortest, chunk), costs));
   }
-  return best;
+  return {whole, best.chunk, best.period,
+          best.stepping +
+              waves * steps * (costs.resident * costs.stepInCompany),
+          best.overhead + waves * costs.restart};
 }
 
 /// One schedule of a matmul with given weights, on a target.
