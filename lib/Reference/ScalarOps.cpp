@@ -188,6 +188,11 @@ static IntegerFunction lookupIntegerFunction(StringRef name) {
        [](Int a, Int b) { return kDivide(a, b, Rounding::UP); }},
       {"arith.divui",
        [](Int a, Int b) { return b.isZero() ? Result() : a.udiv(b); }},
+      {"arith.ceildivui",
+       [](Int a, Int b) {
+         return b.isZero() ? Result()
+                           : llvm::APIntOps::RoundingUDiv(a, b, Rounding::UP);
+       }},
       {"arith.remsi",
        [](Int a, Int b) { return b.isZero() ? Result() : a.srem(b); }},
       {"arith.remui",

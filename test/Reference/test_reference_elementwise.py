@@ -123,6 +123,7 @@ def test_integer_ops_wrap_and_keep_their_signedness(interpret):
         "floordivsi": a // b,
         "remsi": np.fmod(a, b),
         "divui": (a.view(np.uint8) // b.view(np.uint8)).view(np.int8),
+        "ceildivui": [1, -128, 125, 1, 85],
         "maxsi": np.maximum(a, b),
         "maxui": [100, -128, -7, -2, -1],
     }

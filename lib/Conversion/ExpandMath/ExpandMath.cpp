@@ -16,6 +16,10 @@ static bool isNative(Operation *op) {
   // LLVM's remainder is x - trunc(x / y) * y, which is not exact.
   if (isa<arith::RemFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
     return false;
+  // Before sm_90, LLVM rounds these to f32 and then again to bf16.
+  if (isa<arith::SIToFPOp, arith::UIToFPOp>(op))
+    return !op->getResult(0).getType().isBF16() ||
+           op->getOperand(0).getType().getIntOrFloatBitWidth() <= 16;
   if (auto truncate = dyn_cast<arith::TruncFOp>(op))
     return !truncate.getRoundingmode();
   if (!isa_and_present<math::MathDialect>(op->getDialect()) ||
@@ -58,7 +62,6 @@ static void applyPolynomials(Operation *root) {
   RewritePatternSet patterns(root->getContext());
   populateMathPolynomialApproximationPatterns(patterns,
                                               [](StringRef) { return true; });
-  math::populateExpansionPatterns(patterns, {"clampf"});
   // The rest of the kernel stays as it is. The caller reports what is left.
   (void)applyOpPatternsGreedily(
       findForeign(root), std::move(patterns),
@@ -83,10 +86,14 @@ struct ExpandMath : PassWrapper<ExpandMath, OperationPass<>> {
     if (ops.empty())
       return;
     for (Operation *op : ops) {
-      if (!isa<math::MathDialect>(op->getDialect()))
-        continue;
-      widenToF32(op);
-      if (Value reduced = lowp::reduceToCoreMath(op)) {
+      Value reduced;
+      if (isa<arith::SIToFPOp, arith::UIToFPOp>(op)) {
+        reduced = lowp::convertToBF16(op);
+      } else if (isa<math::MathDialect>(op->getDialect())) {
+        widenToF32(op);
+        reduced = lowp::reduceToCoreMath(op);
+      }
+      if (reduced) {
         op->getResult(0).replaceAllUsesWith(reduced);
         op->erase();
       }

@@ -188,11 +188,40 @@ static Expr emitAtan2(Expr y, Expr x) {
   return withSign(select(left, like(x, std::numbers::pi) - angle, angle), y);
 }
 
+//===----------------------------------------------------------------------===//
+// Entry points
+//===----------------------------------------------------------------------===//
+
+Value convertToBF16(Operation *op) {
+  tile::Builder b(op->getLoc(), OpBuilder(op));
+  bool isSigned = isa<arith::SIToFPOp>(op);
+  auto toF32 = [&](Expr x) {
+    return isSigned ? x.f32() : x.unsignedTo(b.getF32Type());
+  };
+  Expr x = b(op->getOperand(0)), size = magnitude(toF32(x));
+  // From 2^power up, the bits far below bf16's last become one that says if any
+  // was set. An f32 then holds the number exactly, for the next 14 powers.
+  int width = static_cast<int>(x.type().getIntOrFloatBitWidth());
+  for (int power = 24; power < width; power += 14) {
+    int64_t low = (int64_t{1} << (power - 10)) - 1;
+    x = select(size < like(size, std::ldexp(1, power)), x,
+               (x | ((x & low) + low)) & ~low);
+  }
+  return toF32(x).to(b.getBF16Type());
+}
+
 Value reduceToCoreMath(Operation *op) {
-  if (op->getNumOperands() == 0 || !op->getOperand(0).getType().isF32())
+  if (op->getNumOperands() == 0)
     return {};
   tile::Builder b(op->getLoc(), OpBuilder(op));
   Expr x = b(op->getOperand(0));
+  // Upstream's expansion of this op swaps its two limits.
+  if (auto clamp = dyn_cast<math::ClampFOp>(op))
+    return max(min(x, b(clamp.getMax())), b(clamp.getMin()));
+  if (isa<math::IsInfOp>(op))
+    return equal(magnitude(x), like(x, INFINITY));
+  if (!x.type().isF32())
+    return {};
   using std::numbers::ln2, std::numbers::log10e;
   return llvm::TypeSwitch<Operation *, Expr>(op)
       .Case([&](math::ExpOp) { return emitExp(x); })
@@ -212,8 +241,6 @@ Value reduceToCoreMath(Operation *op) {
       .Case(
           [&](math::Atan2Op angle) { return emitAtan2(x, b(angle.getRhs())); })
       .Case([&](math::TanOp) { return emitSin(x) / emitCos(x); })
-      .Case(
-          [&](math::IsInfOp) { return equal(magnitude(x), like(x, INFINITY)); })
       .Default([](Operation *) { return Expr(); });
 }
 

@@ -7,9 +7,12 @@
 
 namespace lowp {
 
-/// Emits, before an f32 `math` op, the same value in terms of ops that upstream
+/// Emits, before a `math` op, the same value in terms of ops that upstream
 /// expands well. Returns null if `op` is such an op already, or is unknown.
 mlir::Value reduceToCoreMath(mlir::Operation *op);
+
+/// Stands for an `arith.sitofp` or `arith.uitofp` to bf16, and rounds once.
+mlir::Value convertToBF16(mlir::Operation *op);
 
 } // namespace lowp
 
