@@ -14,6 +14,7 @@ lowp_library(LowpToTile
   Matmul/Tiling.cpp
   Matmul/Weights.cpp
   Quantize.cpp
+  Reshape.cpp
   Views.cpp
   GENERATED LowpToTileIncGen
   LINK LowpHostDialect LowpPlanDialect LowpTileDialect)

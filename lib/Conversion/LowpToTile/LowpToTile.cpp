@@ -78,8 +78,9 @@ static LogicalResult lowerAnyOp(Operation *op, FunctionLowering &lowering) {
     b->setLoc(op->getLoc());
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<arith::ConstantOp, tensor::EmptyOp, tensor::CastOp, tensor::DimOp,
-            linalg::GenericOp, DimOp, AssembleOp, DisassembleOp, QuantizeOp,
-            DequantizeOp>([&](auto op) { return lower(op, lowering); })
+            tensor::ExpandShapeOp, tensor::CollapseShapeOp, linalg::GenericOp,
+            DimOp, AssembleOp, DisassembleOp, QuantizeOp, DequantizeOp>(
+          [&](auto op) { return lower(op, lowering); })
       .Case(
           [&](plan::MatmulOp op) { return lowerScheduledMatmul(op, lowering); })
       .Default([&](Operation *op) {

@@ -43,6 +43,13 @@ bool isHostArithmetic(mlir::Operation *op);
 mlir::LogicalResult lowerHostArithmetic(mlir::Operation *, FunctionLowering &);
 
 //===----------------------------------------------------------------------===//
+// Reshapes (Reshape.cpp)
+//===----------------------------------------------------------------------===//
+
+mlir::LogicalResult lower(mlir::tensor::ExpandShapeOp, FunctionLowering &);
+mlir::LogicalResult lower(mlir::tensor::CollapseShapeOp, FunctionLowering &);
+
+//===----------------------------------------------------------------------===//
 // Elementwise ops (Elementwise.cpp)
 //===----------------------------------------------------------------------===//
 

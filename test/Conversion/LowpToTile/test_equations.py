@@ -67,3 +67,46 @@ def test_random_equations(build, seed):
     values = activations, codes, scales, b
     assert "main_elementwise" not in program.kernels(*values)
     assert_same_bits(program.strided(rng, *values), [expected])
+
+
+@pytest.mark.parametrize("mark", ["", "{lowp.weight}"])
+@pytest.mark.parametrize(
+    ("x_type", "w_type", "x_batch", "w_batch"),
+    [
+        ("1x1", "?x1", (1, 1), (1, 1)),
+        ("1x?", "3x1", (1, 2), (3, 1)),
+        ("?x2", "1x2", (3, 2), (1, 2)),
+    ],
+)
+def test_batch_axes_of_size_one_broadcast(build, x_type, w_type, x_batch, w_batch, mark):
+    program = build(f"""
+      !x = tensor<{x_type}x5x64xf16>
+      !w = !lowp.qtensor<{w_type}x9x64xi4, block = [1, 1, 1, 32], scale = f16>
+      !y = tensor<?x?x5x9xf32>
+      func.func @main(%x: !x, %w: !w {mark}) -> !y {{
+        %y = lowp.einsum "abmk,abnk->abmn" %x, %w : (!x, !w) -> !y
+        %twice = arith.addf %y, %y : !y
+        return %twice : !y
+      }}""")
+    rng = np.random.default_rng(0)
+    x, codes = rng.integers(-8, 8, (*x_batch, 5, 64)), rng.integers(-8, 8, (*w_batch, 9, 64))
+    scales = 2.0 ** rng.integers(-2, 3, (*w_batch, 9, 2))
+    expected = 2 * x @ (codes * scales.repeat(32, -1)).swapaxes(-1, -2)
+    np.testing.assert_array_equal(program(x, codes, scales)[0], expected)
+    np.testing.assert_array_equal(program.strided(rng, x, codes, scales)[0], expected)
+
+
+def test_a_result_may_be_more_dynamic_than_its_operands(build):
+    program = build("""
+      !w = !lowp.qtensor<3x32xi4, block = [1, 32], scale = f16>
+      !y = tensor<?x?xf32>
+      func.func @main(%x: tensor<2x32xf16>, %w: !w, %b: tensor<2x3xf32>) -> !y {
+        %y = lowp.einsum "mk,nk->mn" %x, %w : (tensor<2x32xf16>, !w) -> !y
+        %bias = tensor.cast %b : tensor<2x3xf32> to !y
+        %negated = arith.negf %bias : !y
+        %sum = arith.addf %y, %negated : !y
+        return %sum : !y
+      }""")
+    values = np.ones((2, 32)), np.ones((3, 32)), np.ones((3, 1)), np.arange(6).reshape(2, 3)
+    assert program(*values)[0].tolist() == [[32, 31, 30], [29, 28, 27]]
+    assert len(program.kernels(*values)) == 1

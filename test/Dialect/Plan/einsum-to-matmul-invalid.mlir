@@ -79,9 +79,9 @@ func.func @lone_sum(%x: tensor<4x4xf16>, %w: !q) -> tensor<4xf32> {
 // -----
 
 !q = !lowp.qtensor<4x4xi4, block = [1, *], scale = f16>
-func.func @broadcast(%x: tensor<1x4xf16>, %w: !q) -> tensor<4xf32> {
-  // expected-error @+2 {{label 'b' broadcasts from size 1 in operand 0}}
-  // expected-note @+1 {{drop that axis}}
-  %y = lowp.einsum "bk,bk->b" %x, %w : (tensor<1x4xf16>, !q) -> tensor<4xf32>
+func.func @broadcast_sum(%x: tensor<4x1xf16>, %w: !q) -> tensor<4xf32> {
+  // expected-error @+2 {{label 'k' is summed but broadcasts from size 1 in operand 0}}
+  // expected-note @+1 {{give that axis the other operand's size}}
+  %y = lowp.einsum "bk,bk->b" %x, %w : (tensor<4x1xf16>, !q) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }

@@ -51,7 +51,7 @@ static Exprs resultSizes(plan::MatmulOp op, const Buffer &x, const Buffer &w) {
   Exprs sizes(op.getType().getRank());
   auto copy = [&](ArrayRef<int64_t> to, const Buffer &buffer,
                   ArrayRef<int64_t> from) {
-    for (auto [outAxis, axis] : llvm::zip_equal(to, from))
+    for (auto [outAxis, axis] : llvm::zip_equal(to, from.take_back(to.size())))
       sizes[outAxis] = buffer.sizes[axis];
   };
   copy(op.getOutBatch(), x, op.getXBatch());

@@ -81,6 +81,16 @@ static LogicalResult verifyRole(MatmulOp op, StringRef role, Value lhs,
   return success();
 }
 
+/// As above, but `axes` may begin with some of size 1 that the result lacks.
+static LogicalResult verifyFreeRole(MatmulOp op, StringRef role, Value operand,
+                                    ArrayRef<int64_t> axes,
+                                    ArrayRef<int64_t> outAxes) {
+  while (axes.size() > outAxes.size() &&
+         getTensorShape(operand.getType())[axes.front()] == 1)
+    axes = axes.drop_front();
+  return verifyRole(op, role, operand, axes, op.getResult(), outAxes);
+}
+
 static LogicalResult verifyEpilogueInputs(MatmulOp op) {
   SmallVector<AffineMap> maps = op.getEpilogueMapsArray();
   if (maps.size() != op.getEpilogueInputs().size())
@@ -120,8 +130,8 @@ LogicalResult MatmulOp::verify() {
       succeeded(verifyAxisLists(*this, "the result", out,
                                 {getOutBatch(), getOutM(), getOutN()})) &&
       succeeded(verifyRole(*this, "k", x, getXK(), w, getWK())) &&
-      succeeded(verifyRole(*this, "m", x, getXM(), out, getOutM())) &&
-      succeeded(verifyRole(*this, "n", w, getWN(), out, getOutN())) &&
+      succeeded(verifyFreeRole(*this, "m", x, getXM(), getOutM())) &&
+      succeeded(verifyFreeRole(*this, "n", w, getWN(), getOutN())) &&
       succeeded(verifyRole(*this, "batch", x, getXBatch(), w, getWBatch())) &&
       succeeded(
           verifyRole(*this, "batch", x, getXBatch(), out, getOutBatch())) &&

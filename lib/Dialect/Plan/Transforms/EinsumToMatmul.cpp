@@ -66,10 +66,12 @@ static LogicalResult checkEinsumLabels(EinsumOp op, const Equation &equation) {
         return refuseEinsum(
             op, name + " takes a diagonal of operand " + Twine(operand),
             "pass the diagonal itself");
-      if (equation.isBroadcast(operand, axis))
+      if (summed.contains(label) && equation.isBroadcast(operand, axis))
         return refuseEinsum(
-            op, name + " broadcasts from size 1 in operand " + Twine(operand),
-            "drop that axis from the operand");
+            op,
+            name + " is summed but broadcasts from size 1 in operand " +
+                Twine(operand),
+            "give that axis the other operand's size");
       if (summed.contains(label) &&
           !equation.getOperandLabels(1 - operand).contains(label))
         return refuseEinsum(
@@ -109,19 +111,36 @@ static LogicalResult rewriteAsMatmul(EinsumOp op) {
   StringRef out = equation.getOutputLabels();
   StringRef k = equation.getContractedLabels();
   // Each role follows the order of the operand that a kernel streams for it.
+  // A label that broadcasts is the other operand's alone, and leaves an axis of
+  // size 1 in this one.
+  auto broadcasts = [&](unsigned operand) {
+    std::string found;
+    for (auto [axis, label] :
+         llvm::enumerate(equation.getOperandLabels(operand)))
+      if (equation.isBroadcast(operand, axis))
+        found.push_back(label);
+    return found;
+  };
+  std::string xUnits = broadcasts(1 - wIndex), wUnits = broadcasts(wIndex);
+  auto inX = [&](char label) {
+    return x.contains(label) && !llvm::is_contained(xUnits, label);
+  };
+  auto inW = [&](char label) {
+    return w.contains(label) && !llvm::is_contained(wUnits, label);
+  };
   std::string batch, m, n;
   for (char label : x)
-    if (out.contains(label))
-      (w.contains(label) ? batch : m).push_back(label);
+    if (inX(label) && out.contains(label))
+      (inW(label) ? batch : m).push_back(label);
   for (char label : w)
-    if (!x.contains(label))
+    if (!inX(label))
       n.push_back(label);
 
   ImplicitLocOpBuilder b(op.getLoc(), op);
   auto matmul = MatmulOp::create(
       b, op.getType(), inputs[1 - wIndex], inputs[wIndex], ValueRange(),
-      axesOf(batch, x), axesOf(m, x), axesOf(k, x), axesOf(batch, w),
-      axesOf(n, w), axesOf(k, w), axesOf(batch, out), axesOf(m, out),
+      axesOf(batch, x), axesOf(xUnits + m, x), axesOf(k, x), axesOf(batch, w),
+      axesOf(wUnits + n, w), axesOf(k, w), axesOf(batch, out), axesOf(m, out),
       axesOf(n, out), b.getArrayAttr({}));
   if (Attribute schedule = op->getAttr(kScheduleAttrName))
     matmul->setAttr(kScheduleAttrName, schedule);

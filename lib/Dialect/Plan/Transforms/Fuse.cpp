@@ -44,7 +44,8 @@ static LogicalResult resolveMatmulDim(tensor::DimOp op,
        {Role(matmul.getOutBatch(), matmul.getX(), matmul.getXBatch()),
         Role(matmul.getOutM(), matmul.getX(), matmul.getXM()),
         Role(matmul.getOutN(), matmul.getW(), matmul.getWN())})
-    for (auto [outAxis, sourceAxis] : llvm::zip_equal(outAxes, sourceAxes)) {
+    for (auto [outAxis, sourceAxis] :
+         llvm::zip_equal(outAxes, sourceAxes.take_back(outAxes.size()))) {
       if (outAxis != *axis)
         continue;
       if (isa<QTensorType>(source.getType()))
@@ -192,6 +193,9 @@ static void explainUnfused(linalg::GenericOp op) {
       }
 }
 
+/// Far more than joining needs. It ends any cycle among upstream's patterns.
+static constexpr int64_t kMaxRewritesPerOp = 64;
+
 static RewritePatternSet joiningPatterns(MLIRContext *context) {
   RewritePatternSet patterns(context);
   patterns.add(splatToFill).add(resolveMatmulDim).add(absorbCast);
@@ -199,7 +203,8 @@ static RewritePatternSet joiningPatterns(MLIRContext *context) {
   linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
   linalg::populateElementwiseOpsFusionPatterns(patterns, isWorthJoining);
   tensor::DimOp::getCanonicalizationPatterns(patterns, context);
-  tensor::EmptyOp::getCanonicalizationPatterns(patterns, context);
+  // Not tensor.empty's: they make a constant size static behind a cast, which
+  // linalg's patterns replace with a new tensor.empty, without end.
   tensor::CastOp::getCanonicalizationPatterns(patterns, context);
   return patterns;
 }
@@ -209,7 +214,11 @@ struct Fuse : plan::impl::FusePassBase<Fuse> {
   void runOnOperation() override {
     // Chains are joined first, or a broadcast would become an epilogue's input.
     // Stopping short of a fixed point costs a kernel, and the IR stays right.
-    (void)applyPatternsGreedily(getOperation(), joiningPatterns(&getContext()));
+    int64_t ops = 0;
+    getOperation().walk([&](Operation *) { ++ops; });
+    (void)applyPatternsGreedily(
+        getOperation(), joiningPatterns(&getContext()),
+        GreedyRewriteConfig().setMaxNumRewrites(kMaxRewritesPerOp * ops));
     RewritePatternSet patterns(&getContext());
     patterns.add(fuseIntoMatmul).add(resolveMatmulDim);
     (void)applyPatternsGreedily(getOperation(), std::move(patterns));

@@ -15,6 +15,7 @@ def Plan_MatmulOp : Op<Plan_Dialect, "matmul", [Pure, IsolatedFromAbove]> {
     `lowp.einsum` defines it. The three lists after a tensor say which of its
     axes play those roles, outermost first. Lists of one role pair up in order,
     and each axis is in one list. `k` has one axis, and the others any number.
+    An operand's `m` or `n` may begin with axes of size 1 that the result lacks.
 
     The region turns one f32 sum, and one element of each epilogue input, into
     one element of the result. It begins by rounding the sum to the type that the
