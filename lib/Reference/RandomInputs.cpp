@@ -96,8 +96,7 @@ llvm::Expected<SmallVector<Tensor>> reference::randomInputs(TypeRange types,
   llvm::Expected<SmallVector<Slot>> slots = flatten(types);
   if (!slots)
     return slots.takeError();
-  // A stream for each slot, so that the weights do not change with the batch.
-  RandomStream seeds(seed);
+  // All are made before any is filled, so that too much is refused at once.
   SmallVector<Tensor> tensors;
   for (const Slot &slot : *slots) {
     if (!slot.type.hasStaticShape())
@@ -108,14 +107,18 @@ llvm::Expected<SmallVector<Tensor>> reference::randomInputs(TypeRange types,
         Tensor::create(slot.type.getElementType(), slot.type.getShape());
     if (!tensor)
       return tensor.takeError();
+    tensors.push_back(std::move(*tensor));
+  }
+  // A stream for each slot, so that the weights do not change with the batch.
+  RandomStream seeds(seed);
+  for (auto [index, slot, tensor] : llvm::enumerate(*slots, tensors)) {
     RandomStream random(seeds.bits());
     if (!slot.role || slot.role == PartRole::Codes)
-      fillPlain(*tensor, random);
+      fillPlain(tensor, random);
     else
-      fillBlockPart(*tensor, *slot.role,
+      fillBlockPart(tensor, *slot.role,
                     cast<QTensorType>(types[slot.owner]).getCodeType(),
-                    tensors.back(), random);
-    tensors.push_back(std::move(*tensor));
+                    tensors[index - 1], random);
   }
   return tensors;
 }

@@ -45,16 +45,6 @@ Expected<SmallVector<Slot>> reference::flatten(TypeRange types) {
   return slots;
 }
 
-Type reference::withDynamicSizes(Type type, int64_t size) {
-  if (!isa<RankedTensorType, QTensorType>(type))
-    return type;
-  SmallVector<int64_t> shape(getTensorShape(type));
-  llvm::replace(shape, ShapedType::kDynamic, size);
-  if (auto quantized = dyn_cast<QTensorType>(type))
-    return quantized.withShape(shape);
-  return cast<RankedTensorType>(type).clone(shape);
-}
-
 /// Returns the neighbour of `exact` with an odd last bit if no double equals
 /// it, so that a later rounding to a narrower type acts as the only one.
 static double roundToOdd(long double exact) {

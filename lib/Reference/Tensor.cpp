@@ -7,6 +7,7 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <unistd.h>
 
@@ -79,6 +80,22 @@ static void withCodec(Type type, unsigned bytes, Visitor visit) {
   return bytes == 4 ? visitInteger(int32_t{0}) : visitInteger(int64_t{0});
 }
 
+/// Of all tensors. The system may promise more than it has, and kill the
+/// process that uses it.
+static std::atomic<int64_t> liveBytes = 0;
+
+/// Returns null if the machine cannot hold that much more.
+static std::shared_ptr<uint8_t> allocateZeros(int64_t bytes) {
+  if (bytes >= sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) - liveBytes)
+    return nullptr;
+  liveBytes += bytes;
+  return {static_cast<uint8_t *>(std::calloc(std::max<int64_t>(bytes, 1), 1)),
+          [bytes](uint8_t *memory) {
+            std::free(memory);
+            liveBytes -= bytes;
+          }};
+}
+
 llvm::Expected<Tensor> Tensor::create(Type elementType,
                                       ArrayRef<int64_t> shape) {
   bool isFloat =
@@ -106,16 +123,13 @@ llvm::Expected<Tensor> Tensor::create(Type elementType,
   }
   if (llvm::is_contained(shape, 0))
     bytes = 0;
-  // The system may promise more than it has, and kill the process later.
-  if (fits && bytes / sysconf(_SC_PAGESIZE) < sysconf(_SC_PHYS_PAGES))
-    tensor.storage.reset(
-        static_cast<uint8_t *>(std::calloc(std::max<int64_t>(bytes, 1), 1)),
-        std::free);
+  if (fits)
+    tensor.storage = allocateZeros(bytes);
   if (!tensor.storage)
     return llvm::createStringError(
         llvm::formatv("a tensor of {0} with shape {1} is too large for this "
-                      "machine's memory",
-                      elementType, formatList(shape)));
+                      "machine's memory, of which other tensors take {2} MiB",
+                      elementType, formatList(shape), liveBytes.load() >> 20));
   tensor.count = bytes / tensor.elementBytes;
   return tensor;
 }

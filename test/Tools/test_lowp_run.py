@@ -1,6 +1,7 @@
 """lowp-run's files: what it reads, what it writes, and what a failure leaves."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -116,6 +117,20 @@ def test_one_unwritable_output_keeps_the_others(run):
     done = run("--output", "y.npy", "--stats", "/dev/full")
     assert done.returncode == 1 and "error: cannot write /dev/full" in done.stderr
     assert Path("y.npy").read_text() == "old"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_inputs_that_fit_only_one_at_a_time_are_refused_at_once(run, target):
+    rows = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") * 2 // 3 // 4096
+    type = f"tensor<{rows}x1024xf32>"
+    Path("f.mlir").write_text(f"func.func @main(%a: {type}, %b: {type}) {{ return }}")
+    done = run(target=target, inputs=[])
+    assert done.returncode == 1 and "too large for this machine's memory" in done.stderr
+
+
+def test_two_names_for_one_output_are_refused(run):
+    done = run("--output", "y.npy", "--stats", "./y.npy")
+    assert done.returncode == 1 and "error: two outputs are both named y.npy" in done.stderr
 
 
 def test_seed_decides_the_inputs(run):

@@ -6,6 +6,8 @@
 
 #include "llvm/ADT/StringSet.h"
 
+#include <filesystem>
+
 using namespace mlir;
 using namespace lowp;
 using namespace lowp::run;
@@ -16,6 +18,14 @@ static StringRef findGiven(ArrayRef<const cl::Option *> flags) {
     if (flag->getNumOccurrences() > 0)
       return flag->ArgStr;
   return "";
+}
+
+/// One spelling for all the names of a file, which need not exist yet.
+static std::string resolvePath(const std::string &path) {
+  std::error_code error;
+  const std::filesystem::path resolved = std::filesystem::weakly_canonical(
+      std::filesystem::absolute(path, error), error);
+  return error ? path : resolved.string();
 }
 
 LogicalResult Options::verify() const {
@@ -43,9 +53,10 @@ LogicalResult Options::verify() const {
   if (sampleBlocks > 0 && !outputs.empty())
     return reportError("--sample-blocks computes only part of each result, so "
                        "it cannot go with --output");
-  llvm::StringSet<> paths{stats};
+  llvm::StringSet<> paths{resolvePath(stats)};
   for (const std::string &path : outputs)
-    if (!path.empty() && path != "/dev/null" && !paths.insert(path).second)
+    if (!path.empty() && path != "/dev/null" &&
+        !paths.insert(resolvePath(path)).second)
       return reportError("two outputs are both named " + path);
   return success();
 }

@@ -46,16 +46,12 @@ void writeNpy(llvm::raw_ostream &stream, const Tensor &tensor);
 llvm::Expected<llvm::SmallVector<Tensor>>
 readInputs(mlir::TypeRange types, llvm::ArrayRef<std::string> paths);
 
-/// Makes one tensor for each slot of `types`, which must have static shapes
-/// (see `withDynamicSizes`). The same seed gives the same bits on every
+/// Makes one tensor for each slot of `types`, which must have static shapes.
+/// The same seed gives the same bits on every
 /// machine. Floats are about standard normal, integers uniform, and a qtensor's
 /// values of about the size of a trained layer's.
 llvm::Expected<llvm::SmallVector<Tensor>> randomInputs(mlir::TypeRange types,
                                                        uint64_t seed);
-
-/// Returns a tensor or qtensor type with each dynamic size set to `size`, and
-/// any other type as it is.
-mlir::Type withDynamicSizes(mlir::Type type, int64_t size);
 
 } // namespace lowp::reference
 

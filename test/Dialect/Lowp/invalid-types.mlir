@@ -72,5 +72,5 @@
 !q = !lowp.qtensor<8xi4, block = [4], scale = f16, global = f32>
 
 // -----
-// expected-error @+1 {{expected non-function type}}
+// expected-error @+1 {{qtensor needs a rank; write ? for each size}}
 !q = !lowp.qtensor<*xi4, block = [4], scale = f16>

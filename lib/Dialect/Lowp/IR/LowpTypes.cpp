@@ -181,8 +181,14 @@ Type QTensorType::parse(AsmParser &parser) {
   SMLoc start = parser.getCurrentLocation();
   SmallVector<int64_t> shape, block;
   Type code, scale, zero, offset;
-  if (parser.parseLess() || parser.parseDimensionList(shape) ||
-      parser.parseType(code))
+  if (parser.parseLess())
+    return {};
+  if (succeeded(parser.parseOptionalStar())) {
+    parser.emitError(start)
+        << "qtensor needs a rank; write ? for each size that is not known";
+    return {};
+  }
+  if (parser.parseDimensionList(shape) || parser.parseType(code))
     return {};
 
   SmallVector<StringRef> seen;
