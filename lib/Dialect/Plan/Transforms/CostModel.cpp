@@ -51,21 +51,23 @@ int64_t CostModel::registers() const {
   // Weights read in place have a pointer and a mask for each row and part.
   if (!format.packed)
     working += format.scale ? 32 : 8;
-  // The sums of x that a residual needs are the same for half the rows.
-  auto withResidual = [&](int64_t sums) {
-    return format.hasResidual() ? sums + sums / 2 : sums;
-  };
   int64_t sums = warpTile.m * warpTile.n / 32;
   int64_t perGroup = warpTile.n / (format.hasResidual() ? 4 : 8);
   int64_t run = std::min(warpTile.k, kMaxGroup);
   int64_t decoded =
       tile.m > kTallestUnbranched ? warpTile.n * run / 64 : warpTile.n;
   if (format.group == 0)
-    return withResidual(sums) + decoded + perGroup + working;
-  // ptxas overlaps groups, each with its partial sums for 16 rows of x.
+    return (format.hasResidual() ? 2 * sums : sums) + decoded + perGroup +
+           working;
+  // ptxas overlaps groups, each with more of x and its partial sums for 16
+  // rows.
   int64_t groups = ceilDiv(run, format.group);
+  working += 3 * (groups - 1);
   int64_t partial = std::min<int64_t>(warpTile.m, 16) * warpTile.n / 32;
-  return sums + withResidual(partial) * std::min<int64_t>(groups, 4) + decoded +
+  // The sums of x that a residual needs are the same for half the rows.
+  if (format.hasResidual())
+    partial += partial / 2;
+  return sums + partial * std::min<int64_t>(groups, 4) + decoded +
          groups * perGroup + working;
 }
 
