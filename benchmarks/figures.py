@@ -107,23 +107,21 @@ class LowpLayer:
         x, *self.weights = self.function.upload(layer.activations(m or 1), *layer.parts)
         self.prepared = self.function.prepare([x, *self.weights])
 
-    def run(self, x: Array, **options: object) -> tuple[Array, str]:
-        """The result and the schedule. `options` are the simulator's."""
+    def run(self, x: Array) -> tuple[Array, str]:
+        """The result and the schedule."""
         arguments = [self.device.upload(self.function.arguments[0], x), *self.weights]
         results = self.function.empty_results(arguments)
         workspace = self.function.workspace(arguments, results)
-        self.device.set_options(**options)
+        self.device.set_options()
         self.device.take_counts()
         self.function.run(arguments, results, prepared=self.prepared, workspace=workspace)
         self.device.synchronize()
         return results[0].read(), self.function.plan(arguments, results).launches[-1].schedule
 
-    def measure(self, m: int, *, sample: int = 0) -> Figures:
-        """Runs every block and checks the values, or counts only a sample of blocks."""
-        x = self.layer.activations(m)
-        y, schedule = self.run(x, sample=sample, count_only=int(sample > 0))
-        if not sample:
-            _require_equal(y, self.layer.expected(m), f"lowp at M = {m}")
+    def measure(self, m: int) -> Figures:
+        """Checks the values too. Blocks do unequal work, so a sample of them would miscount."""
+        y, schedule = self.run(self.layer.activations(m))
+        _require_equal(y, self.layer.expected(m), f"lowp at M = {m}")
         launches = self.device.take_counts()
         kernel = self.kernels[launches[-1]["name"]]
         loop = kernel.main_loop()

@@ -94,7 +94,7 @@ def launch_table(compared: list[tuple[str, Figures]]) -> Table:
 
 
 def sweep_table(module: LowpLayer) -> Table:
-    swept = [module.measure(m, sample=0 if m <= 256 else 8) for m in SWEPT]
+    swept = [module.measure(m) for m in SWEPT]
     return [
         {
             "M": figures.m,
@@ -104,7 +104,6 @@ def sweep_table(module: LowpLayer) -> Table:
             "Per useful MMA": figures.per_useful_mma,
             "MB loaded": figures.total("global_load_bytes") / 1e6,
             "MB stored": figures.total("global_store_bytes") / 1e6,
-            "Extrapolated": "yes" if figures.total("extrapolated") else "no",
         }
         for figures in swept
     ]

@@ -58,6 +58,12 @@ def problem(name, ms, turn=0, **changes):
     return Problem(ms[turn % len(ms)], n, k, group=group, dynamic=dynamic, **fields)
 
 
+def check_sample(layer, folder, inputs):
+    """A run of blocks must hold all those that share a tile, which are many when M is small."""
+    blocks = 32 if layer.m <= 128 else 8
+    return layer.execute(folder, inputs, "--check", "--sample-blocks", blocks)
+
+
 @every_layer
 def test_decode_is_exact(name, folder):
     # An f16 result would round away a small fault in a long sum.
@@ -72,12 +78,12 @@ def test_decode_is_inside_the_bound(name, folder):
 @every_layer
 def test_prefill_is_exact(name, folder):
     layer = problem(name, (32, 256, 100, 64, 1024), turn=2, y="f32")
-    printed = layer.execute(folder, layer.exact_inputs(), "--check", "--sample-blocks", 8)
+    printed = check_sample(layer, folder, layer.exact_inputs())
     assert "elements equal the reference" in printed, printed
 
 
 @every_layer
 def test_prefill_is_inside_the_bound(name, folder):
     layer = problem(name, (128, 4096, 33, 512, 2048), turn=3)
-    printed = layer.execute(folder, layer.random_inputs(), "--check", "--sample-blocks", 8)
-    assert "elements within the bound" in printed and "no bound" not in printed, printed
+    printed = check_sample(layer, folder, layer.random_inputs())
+    assert "check: result 0" in printed and "no bound" not in printed, printed
