@@ -116,3 +116,17 @@ def test_no_block_waits_for_another(folder):
     inputs = problem.random_inputs()
     lone = problem.run(folder, inputs, "--sm-count", 1, "--block-order", "reversed")
     np.testing.assert_array_equal(lone, problem.run(folder, inputs, "--check"))
+
+
+@pytest.mark.parametrize("group", [16, None])
+@pytest.mark.parametrize(
+    ("formats", "x", "scale", "zero", "right"),
+    [
+        ({"x": "bf16", "scale": "f32", "zero": "f16"}, 2.0**100, 2.0**-147, 7.875, 2.0**-45),
+        ({"x": "f16", "scale": "bf16", "zero": "ui8"}, 2.0**-14, 2.0**122, 200, -192 * 2.0**113),
+    ],
+)
+def test_a_zero_point_times_its_scale_leaves_f32(formats, x, scale, zero, right, group, folder):
+    """32 terms of x * (8 - zero) * scale."""
+    problem = Problem(2, 3, 32, group=group, **formats)
+    assert_all(run(problem, folder, x, 8, scale, zero), right)

@@ -49,11 +49,9 @@ public:
         },
         stages);
     if (scaleLast)
-      for (int64_t i = 0; i < chunks; ++i) {
-        sums[i] = sums[i] * b.broadcast(last.scale, tiling.sums);
-        if (last.residual)
-          sums[i] = addScaled(sums[i], sums[chunks + i], last.residual);
-      }
+      for (int64_t i = 0; i < chunks; ++i)
+        sums[i] = addGroup(zeros(), sums[i],
+                           last.residual ? sums[chunks + i] : Expr(), last);
     return b.concat(ArrayRef(sums).take_front(chunks), 2);
   }
 
@@ -98,14 +96,14 @@ private:
       auto times = [&](Expr a, Expr acc) {
         return b.mma(call.instruction.name, a, x, acc);
       };
-      sum = format.group ? addScaled(sum, times(w, zeros()), row.scale)
-                         : times(w, sum);
-      if (!row.residual)
-        continue;
-      Expr ones = b.integer(w.type(), 1);
+      Expr ones = row.residual ? b.integer(w.type(), 1) : Expr();
       if (format.group) {
-        sum = addScaled(sum, times(ones, zeros()), row.residual);
-      } else {
+        Expr product = times(w, zeros());
+        sum = addGroup(sum, product, ones ? times(ones, zeros()) : Expr(), row);
+        continue;
+      }
+      sum = times(w, sum);
+      if (ones) {
         Expr &sumOfX = sums[(tiling.size.m + m) / tiling.chunk];
         sumOfX = times(ones, sumOfX);
       }
@@ -115,8 +113,19 @@ private:
 
   Expr zeros() { return b.integer(tileType(tiling.sums, b.getF32Type()), 0); }
 
-  Expr addScaled(Expr total, Expr sum, Expr perRow) {
-    return multiplyAdd(sum, b.broadcast(perRow, tiling.sums), total);
+  /// Adds a group to `total`, given its sums of `x * (code - pivot)` and of x.
+  Expr addGroup(Expr total, Expr product, Expr sumOfX,
+                const RowParameters &row) {
+    auto addScaled = [&](Expr to, Expr sum, Expr perRow) {
+      return multiplyAdd(sum, b.broadcast(perRow, tiling.sums), to);
+    };
+    // A zero point's residual is in codes, and scaling it alone could leave
+    // f32's range where the group's sum does not. An offset's is a value
+    // already.
+    if (sumOfX && format.zero)
+      product = addScaled(product, sumOfX, row.residual);
+    total = addScaled(total, product, row.scale);
+    return format.offset ? addScaled(total, sumOfX, row.residual) : total;
   }
 
   RowParameters derive(const Parameters<Expr> &stored) {
@@ -129,10 +138,9 @@ private:
                                       : bits.f32();
     };
     Expr pivot = valueOf(row.pivot, format.code);
-    row.residual =
-        format.offset
-            ? multiplyAdd(pivot, row.scale, stored.shift.f32())
-            : (pivot - valueOf(stored.shift, format.zero)) * row.scale;
+    row.residual = format.offset
+                       ? multiplyAdd(pivot, row.scale, stored.shift.f32())
+                       : pivot - valueOf(stored.shift, format.zero);
     return row;
   }
 

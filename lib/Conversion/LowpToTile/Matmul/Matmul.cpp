@@ -26,10 +26,9 @@ static std::unique_ptr<Weights> readInPlace(plan::MatmulOp op,
                                             FunctionLowering &lowering,
                                             const plan::WeightFormat &format) {
   if (format.scale)
-    emitRemark(op.getLoc())
-        << "the weights are read as they lie, which takes more instructions; "
-           "if "
-           "they do not change, pass them as an argument marked {lowp.weight}";
+    emitRemark(op.getLoc()) << "the weights are read as they lie, which takes "
+                               "more instructions; if they do not change, pass "
+                               "them as an argument marked {lowp.weight}";
   return std::make_unique<WeightsInPlace>(lowering, op, format);
 }
 

@@ -59,6 +59,16 @@ Exprs Operand::coordsOf(Expr batch, Expr row, Expr k) const {
   return coords;
 }
 
+/// The distance between rows: the stride of the innermost axis that has
+/// several, since the strides of the others mean nothing.
+static Expr rowStride(const Operand &operand) {
+  Expr stride = operand.b.i64(0);
+  for (int64_t axis : operand.rows.axes)
+    stride = select(operand.buffer.sizes[axis] > 1,
+                    operand.buffer.strides[axis], stride);
+  return stride;
+}
+
 /// Whether 16-byte copies can read the operand as it lies.
 static Expr isAligned(const Operand &operand, int64_t vector) {
   Builder &b = operand.b;
@@ -77,7 +87,7 @@ static Expr isAligned(const Operand &operand, int64_t vector) {
   // An outer axis must continue the spacing of the innermost one.
   for (size_t i = 1; i < rows.size(); ++i) {
     Expr spacing =
-        buffer.strides[rows.back()] * Axes(b, buffer, rows.drop_front(i)).total;
+        rowStride(operand) * Axes(b, buffer, rows.drop_front(i)).total;
     fits = fits & (equal(buffer.sizes[rows[i - 1]], 1) |
                    equal(buffer.strides[rows[i - 1]], spacing));
   }
@@ -124,6 +134,7 @@ void Operand::align(FunctionLowering &lowering, StringRef what) {
       isAligned(*this, vector), [&] { return describe(buffer); }, copyRows);
   buffer.pointer = chosen.pop_back_val();
   buffer.strides = chosen;
+  spacing = rowStride(*this);
 }
 
 Expr Operand::fetch(const Tiling &tiling, Expr batch, Expr first, int64_t count,
@@ -150,12 +161,11 @@ Expr Operand::fetch(const Tiling &tiling, Expr batch, Expr first, int64_t count,
     inside =
         inside & (column(b.getI32Type()) < k().i32() - step * tiling.size.k);
 
-  Expr stride = rows.axes.empty() ? b.i64(0) : buffer.strides[rows.axes.back()];
   Expr start =
-      offsetOf(b, buffer, coordsOf(batch, Expr(), Expr())) + first * stride;
+      offsetOf(b, buffer, coordsOf(batch, Expr(), Expr())) + first * spacing;
   Expr base = stepped(buffer.pointer, tile::bytesOf(start, buffer.bits), step,
                       b.i64(tiling.size.k * buffer.bits / 8));
-  return b.fetch(base, row * stride + column(b.getI64Type()), inside,
+  return b.fetch(base, row * spacing + column(b.getI64Type()), inside,
                  buffer.storageType(), memory);
 }
 

@@ -46,6 +46,8 @@ struct Operand {
   Buffer buffer;
   Axes batches, rows;
   int64_t kAxis;
+  /// Between rows, in elements. `align` sets it.
+  Expr spacing;
 };
 
 /// `count` strides past byte `start`, in the form that is one multiply-add.

@@ -34,18 +34,18 @@ Packing::Packing(const plan::WeightFormat &format,
   fields.shift = append(format.hasResidual() ? format.shiftType() : Type());
 }
 
-std::string Packing::tag() const {
+std::string Packing::tag(plan::MatmulOp op) const {
+  auto weight = cast<BlockArgument>(op.getW());
+  auto earlier =
+      weight.getOwner()->getArguments().take_front(weight.getArgNumber());
   std::string text;
   llvm::raw_string_ostream os(text);
-  os << "records v1 of " << format.code << " in "
-     << tile::MemoryAttr::get(format.code.getContext(), record)
+  os << "weight " << llvm::count_if(earlier, plan::isWeightArgument) << ", "
+     << weight.getType() << ", batch " << op.getWBatchAttr() << ", n "
+     << op.getWNAttr() << ", k " << op.getWKAttr() << ", as records v1"
+     << " in " << tile::MemoryAttr::get(format.code.getContext(), record)
      << ", padded to " << nMultiple << "x" << kMultiple << ", group "
      << format.group;
-  for (auto [name, type] :
-       {std::pair("scale", format.scale), std::pair("zero", format.zero),
-        std::pair("offset", format.offset)})
-    if (type)
-      os << ", " << name << " " << type;
   return text;
 }
 
@@ -74,7 +74,7 @@ PackedWeights::PackedWeights(Builder &b, plan::MatmulOp op,
   parameterRowBytes = paddedN * format.parameterBytes();
   Expr codeBytes = batches * (paddedK / kRecordDepth) * codeRowBytes;
   codePlane = b(host::PreparedOp::create(
-      b, codeBytes + batches * groups * parameterRowBytes, packing.tag()));
+      b, codeBytes + batches * groups * parameterRowBytes, packing.tag(op)));
   parameterPlane = b.advance(codePlane, codeBytes);
 }
 

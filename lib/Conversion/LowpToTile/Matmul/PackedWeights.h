@@ -1,5 +1,4 @@
-//===- PackedWeights.h - Weights in the order that lanes read them *- C++
-//-*-===//
+//===- PackedWeights.h - Weights in the lanes' own order --------*- C++ -*-===//
 
 #ifndef LOWP_CONVERSION_LOWPTOTILE_MATMUL_PACKEDWEIGHTS_H
 #define LOWP_CONVERSION_LOWPTOTILE_MATMUL_PACKEDWEIGHTS_H
@@ -20,14 +19,15 @@ struct Field {
 ///     parameters:  [batch][group][n / 32]   32 scales, 32 pivots, 32 shifts
 ///
 /// So a tile's step is a few long runs whatever its width. N and K are padded
-/// to whole tiles of every schedule, with scales of 0.
+/// to whole tiles of every schedule.
 struct Packing {
   Packing(const plan::WeightFormat &format,
           const tile::MmaInstruction &instruction,
           llvm::ArrayRef<plan::ScheduleAttr> schedules);
 
-  /// Names everything that decides where a byte lies.
-  std::string tag() const;
+  /// Names which of a function's weights `op` packs, and all that decides where
+  /// a byte of it lies.
+  std::string tag(plan::MatmulOp op) const;
   /// Of one field in rows of records, as [1, n, group], with no strides yet.
   MemoryLayout fieldLayout(const Field &field) const;
 

@@ -56,6 +56,7 @@ Tiling::Tiling(const tile::MmaInstruction &instruction,
       span(std::min(depth, format.group ? format.group : plan::kMaxGroup)),
       inBranches(size.m > plan::kTallestUnbranched),
       run(inBranches ? std::min(depth, plan::kMaxGroup) : span),
+      chunk(plan::chunkRows(schedule)),
       w(withRecordRows(instruction.fragments.a)), x{{}, {}, {}, {1, 1, 1}},
       sums(withRecordRows(instruction.fragments.c)) {
   for (const Coord &basis : instruction.fragments.b.registers)
@@ -87,10 +88,6 @@ Tiling::Tiling(const tile::MmaInstruction &instruction,
   for (int64_t bit = 1; bit < warps.k; bit *= 2)
     addWarpBit(bit, 0, 0);
 
-  // Two MMAs' width of x at a time keeps few partial sums live, and still gives
-  // four independent chains of MMAs.
-  int64_t narrowest = instruction.n() * warps.m;
-  chunk = size.m % (2 * narrowest) == 0 ? 2 * narrowest : narrowest;
   w = w.resized(2, depth).resized(1, size.n);
   x = x.resized(2, std::max(run, 2 * instruction.k())).resized(1, chunk);
   sums = sums.resized(1, size.n).resized(2, chunk);

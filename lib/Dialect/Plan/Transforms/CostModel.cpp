@@ -82,7 +82,7 @@ int64_t CostModel::mostResident() const {
 }
 
 int64_t CostModel::rowsComputed(int64_t m) const {
-  int64_t chunk = 16 * warps.m;
+  int64_t chunk = chunkRows(schedule);
   return tile.m > kTallestUnbranched
              ? std::min(tile.m, ceilDiv(m, chunk) * chunk)
              : tile.m;

@@ -10,10 +10,11 @@ namespace lowp::plan {
 /// The weights' rows and depth that one warp reads with whole 16-byte loads.
 /// Packed weights are stored in records of this size.
 constexpr int64_t kRecordRows = 32, kRecordDepth = 64;
-/// A scale multiplies a sum of at most this many products.
+/// Where there are several groups, a scale multiplies at most this many
+/// products.
 constexpr int64_t kMaxGroup = 128;
 
-/// A tile with more rows of x than this skips those past M, 16 at a time.
+/// A tile with more rows of x than this skips its chunks past M.
 constexpr int64_t kTallestUnbranched = 16;
 
 struct Mnk {
@@ -63,6 +64,15 @@ namespace lowp::plan {
 
 /// The schedules on `op`, in order; none if it has none, or something else.
 llvm::SmallVector<ScheduleAttr> getSchedules(mlir::Operation *op);
+
+/// The rows of x that a block multiplies at once. Two MMAs' width for each warp
+/// keeps few partial sums live, and still gives four independent chains of
+/// MMAs.
+inline int64_t chunkRows(ScheduleAttr schedule) {
+  int64_t narrowest = 8 * schedule.getWarpGrid().m;
+  return schedule.getTileSize().m % (2 * narrowest) == 0 ? 2 * narrowest
+                                                         : narrowest;
+}
 
 } // namespace lowp::plan
 

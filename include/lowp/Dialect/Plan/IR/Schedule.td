@@ -16,7 +16,7 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
   let summary = "One way to run a matmul";
   let description = [{
     `lowp.schedule` holds one of these, or a list in which a call takes the
-    first whose `max_m` is at least its M. See docs/scheduling.md.
+    first whose `max_m` is at least its M. See docs/matmul.md.
   }];
   let parameters = (ins
     OptionalParameter<"int64_t", "the largest M that it serves; 0 for any">:$max_m,
