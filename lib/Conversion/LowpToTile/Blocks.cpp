@@ -39,7 +39,6 @@ void requireBlockCounts(QTensorType type, ArrayRef<Buffer> parts,
   ArrayRef<Expr> sizes = parts.front().sizes;
   Exprs counts =
       countBlocks(parts.front().pointer.getBuilder(), sizes, type.getBlock());
-  SmallVector<Part, 3> kinds = type.getParts();
   SmallVector<Part, 3> roles = type.getParts();
   for (size_t part = 1; part < parts.size(); ++part)
     for (auto [axis, size, length] :

@@ -93,13 +93,13 @@ private:
     if (call.ns.axes.empty())
       return b.i1(false);
     int64_t inner = call.ns.axes.back();
-    Expr all = y.sizes[inner];
+    Expr strides = b.i64(0);
     for (int64_t axis = 0; axis < y.rank(); ++axis)
       if (axis != inner)
-        all = all | y.strides[axis];
+        strides = strides | y.strides[axis];
     Expr address = b(host::AddressOp::create(b, y.pointer));
-    Expr whole = equal(y.sizes[inner] % kSumVector, 0);
-    return whole & equal(y.strides[inner], 1) & equal(all % kSumVector, 0) &
+    return equal(y.sizes[inner] % kSumVector, 0) & equal(y.strides[inner], 1) &
+           equal(strides % kSumVector, 0) &
            equal(address % (kSumVector * y.bits / 8), 0);
   }
 

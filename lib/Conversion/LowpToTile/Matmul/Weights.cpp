@@ -2,6 +2,7 @@
 
 #include "Weights.h"
 
+#include "../Ops.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -35,12 +36,10 @@ static Expr nearestPivot(const plan::WeightFormat &format, Expr scale,
 
 Parameters<Expr> Weights::gatherParameters(Expr batch, Expr n, Expr k,
                                            Expr wanted) const {
-  Exprs coords = codes.coordsOf(batch, n, k);
-  for (auto [coord, size] : llvm::zip_equal(coords, block))
-    coord = size == QTensorType::kWholeAxis || size > INT32_MAX ? b.i32(0)
-                                                                : coord / size;
+  Exprs coords = blockCoords(codes.coordsOf(batch, n, k), block);
+  Expr group = coords[codes.kAxis] ? coords[codes.kAxis] : b.i32(0);
   Expr inside = (n < codes.rows.total.i32()) & wanted &
-                (coords[codes.kAxis] < parts[1].sizes[codes.kAxis].i32());
+                (group < parts[1].sizes[codes.kAxis].i32());
   Expr scale = loadElements(b, parts[1], coords, inside);
   if (!format.hasPivot())
     return {scale};

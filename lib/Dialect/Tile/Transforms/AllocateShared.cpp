@@ -1,5 +1,6 @@
 //===- AllocateShared.cpp - Places buffers in shared memory ---------------===//
 
+#include "lowp/Dialect/Host/IR/HostDialect.h"
 #include "lowp/Dialect/Tile/IR/TileDialect.h"
 #include "lowp/Dialect/Tile/Transforms/Passes.h"
 #include "lowp/Target/Targets.h"
@@ -48,7 +49,7 @@ static bool isLiveAt(const Placement &placed, AllocOp alloc) {
 
 static const TargetInfo *enclosingTarget(Operation *op) {
   for (; op; op = op->getParentOp())
-    if (auto name = op->getAttrOfType<StringAttr>("lowp.target"))
+    if (auto name = op->getAttrOfType<StringAttr>(host::kTargetAttrName))
       return lookupTarget(name);
   return nullptr;
 }

@@ -9,7 +9,8 @@
 namespace lowp::plan {
 
 /// The discardable attribute that pins the schedule of an einsum or a matmul.
-constexpr llvm::StringLiteral kScheduleAttrName = "lowp.schedule";
+constexpr llvm::StringLiteral kScheduleAttrName =
+    LowpDialect::kScheduleAttrName;
 
 /// Whether each result of `map` is one of its dimensions or the constant 0.
 bool isElementwiseMap(mlir::AffineMap map);
