@@ -215,7 +215,10 @@ LowpStatus DeviceExecutor::run(ArrayRef<Array> arrays,
     part.sizes.resize(entry.results[index].rank);
     LOWP_TRY(
         log.check(lowpResultSizes(module, &call, index, part.sizes.data())));
-    LOWP_TRY(part.allocate(loaded, entry.results[index], log));
+    if (std::optional<size_t> tie = signature.ties[index])
+      part = parts[*tie];
+    else
+      LOWP_TRY(part.allocate(loaded, entry.results[index], log));
     made->sizes.push_back(part.sizes);
   }
   const SmallVector<LowpTensor> outputs = viewParts(made->parts);

@@ -63,8 +63,10 @@ LowpStatus Signature::describe(func::FuncOp function, Log log) {
            nullptr;
   };
   LOWP_TRY(arguments.describe(function.getArgumentTypes(), isWeight, log));
-  return results.describe(
-      function.getResultTypes(), [](unsigned) { return false; }, log);
+  LOWP_TRY(results.describe(
+      function.getResultTypes(), [](unsigned) { return false; }, log));
+  ties = reference::findTiedSlots(function);
+  return LOWP_OK;
 }
 
 LowpStatus Signature::bind(LowpUse use, int64_t count, const LowpArray *given,

@@ -35,6 +35,8 @@ struct Signature {
   std::string name;
   ValueList arguments;
   ValueList results;
+  /// For each result part, the argument part that it updates in place, if any.
+  llvm::SmallVector<std::optional<size_t>> ties;
 };
 
 /// How an element of this part fills a byte that holds its value.

@@ -208,7 +208,7 @@ SmallVector<Value> reference::getNeededIntermediates(func::FuncOp function) {
   llvm::DenseSet<Value> feedsLowp, inexact;
   for (Operation &op : function.front())
     if (isa<QuantizeOp, AssembleOp, AttentionOp, EinsumOp, GroupedEinsumOp,
-            GatherOp, UpdateScaleOp>(op))
+            GatherOp, UpdateScaleOp, PrepareAttentionOp, AppendOp>(op))
       feedsLowp.insert_range(llvm::map_range(op.getOperands(), skipCasts));
 
   SmallVector<Value> needed;

@@ -7,6 +7,7 @@
 #include "ScalarOps.h"
 #include "Scaling.h"
 #include "ShapeOps.h"
+#include "Tokens.h"
 #include "lowp/Reference/Interpreter.h"
 #include "lowp/Reference/Signature.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -210,6 +211,21 @@ LogicalResult Program::stepAttention(AttentionOp op) {
   return success();
 }
 
+template <typename Op>
+LogicalResult Program::stepTokens(Op op, ArrayRef<Parts> operands) {
+  if (failed(
+          op.verifySizes(llvm::map_to_vector(operands, [](const Parts &parts) {
+            return parts.front().getShape();
+          }))))
+    return failure();
+  FailureOr<SmallVector<Parts>> results =
+      reportAt(op.getLoc(), evaluateTokenOp(op, operands));
+  if (succeeded(results))
+    for (auto [result, parts] : llvm::zip_equal(op->getResults(), *results))
+      store(result, parts);
+  return results;
+}
+
 LogicalResult Program::stepLowp(Operation *op) {
   if (auto dim = dyn_cast<lowp::DimOp>(op))
     return storeScalar(dim, getShape(dim.getInput())[dim.getAxis()]);
@@ -230,6 +246,10 @@ LogicalResult Program::stepLowp(Operation *op) {
     return stepEinsum(einsum, operands);
   if (auto attention = dyn_cast<AttentionOp>(op))
     return stepAttention(attention);
+  if (auto prepare = dyn_cast<PrepareAttentionOp>(op))
+    return stepTokens(prepare, operands);
+  if (auto append = dyn_cast<AppendOp>(op))
+    return stepTokens(append, operands);
   if (auto update = dyn_cast<UpdateScaleOp>(op))
     return stepUpdate(update, flat);
   if (auto grouped = dyn_cast<GroupedEinsumOp>(op)) {

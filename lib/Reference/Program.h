@@ -90,6 +90,8 @@ private:
   mlir::LogicalResult stepAttention(AttentionOp op);
   mlir::LogicalResult stepUpdate(UpdateScaleOp op,
                                  llvm::ArrayRef<Tensor> operands);
+  template <typename Op>
+  mlir::LogicalResult stepTokens(Op op, llvm::ArrayRef<Parts> operands);
   mlir::LogicalResult stepTensor(mlir::Operation *op);
   mlir::LogicalResult stepSlice(mlir::tensor::ExtractSliceOp op);
   mlir::LogicalResult stepLinalg(mlir::linalg::LinalgOp op);

@@ -237,6 +237,16 @@ void reference::randomizeGroups(func::FuncOp function,
     fill(op.getKeyStarts(), fillStarts, keys);
     fill(op.getPages(), fillIds, sizeOf(1, 'p'));
   }
+  auto fillPlaces = [&](Value operand, int64_t limit) {
+    if (Tensor *input = operand ? findInput(operand) : nullptr)
+      fillIds(*input, limit, random);
+  };
+  for (auto op : function.getOps<AppendOp>())
+    fillPlaces(op.getSlots(),
+               guessSize(op.getCache(), 0) * guessSize(op.getCache(), 1));
+  for (auto op : function.getOps<PrepareAttentionOp>())
+    for (Value positions : {op.getQueryPositions(), op.getKeyPositions()})
+      fillPlaces(positions, op.getCos() ? guessSize(op.getCos(), 0) : 1);
   for (auto op : function.getOps<GroupedEinsumOp>()) {
     Tensor *groups = findInput(op.getGroups());
     if (groups && op.getIds())

@@ -250,3 +250,19 @@ reference::readInputs(TypeRange types, ArrayRef<std::string> paths) {
   }
   return tensors;
 }
+
+SmallVector<std::optional<size_t>>
+reference::findTiedSlots(func::FuncOp function) {
+  SmallVector<Slot> arguments =
+      llvm::cantFail(flatten(function.getArgumentTypes()));
+  SmallVector<Slot> results =
+      llvm::cantFail(flatten(function.getResultTypes()));
+  SmallVector<std::optional<size_t>> ties(results.size());
+  for (auto [index, argument] : llvm::enumerate(arguments))
+    if (std::optional<unsigned> owner =
+            getInPlaceResult(function, argument.owner))
+      for (auto [result, tie] : llvm::zip_equal(results, ties))
+        if (result.owner == owner && result.role == argument.role)
+          tie = index;
+  return ties;
+}

@@ -70,7 +70,8 @@ LowpStatus Frame::serveArgument(int64_t *words) const {
   return LOWP_OK;
 }
 
-LowpStatus Frame::checkResult(int64_t index, const int64_t *sizes) const {
+LowpStatus Frame::checkResult(int64_t index, const int64_t *sizes,
+                              int64_t tied) const {
   const BoundPart bound{entry.results[index], call.results[index],
                         /*isResult=*/true};
   const LowpTensor &tensor = bound.tensor;
@@ -87,24 +88,33 @@ LowpStatus Frame::checkResult(int64_t index, const int64_t *sizes) const {
   for (int64_t other = 0; other < entry.argumentCount; ++other) {
     const BoundPart argument{entry.arguments[other], call.arguments[other],
                              /*isResult=*/false};
-    if (argument.tensor.data == tensor.data &&
-        argument.part.use != LOWP_USE_PREPARED && !argument.isEmpty())
+    if (argument.tensor.data != tensor.data ||
+        argument.part.use == LOWP_USE_PREPARED || argument.isEmpty())
+      continue;
+    if (other != tied)
       return refuse(bound, " and ", argument,
                     " are the same memory; give the result its own");
+    std::vector<int64_t> from(tensor.rank), to(tensor.rank);
+    argument.getStrides(from.data());
+    bound.getStrides(to.data());
+    if (from != to)
+      return refuse(bound, " and ", argument,
+                    " start at one address, but have different strides; give "
+                    "them the same ones");
   }
   return LOWP_OK;
 }
 
-LowpStatus Frame::serveResult(int64_t *words) const {
-  const int64_t index = words[0];
+LowpStatus Frame::serveResult(int64_t *words, bool isTied) const {
+  const int64_t tied = isTied ? words[0] : -1, index = words[isTied ? 1 : 0];
   const LowpPart &part = entry.results[index];
-  const int64_t *sizes = words + 1;
+  const int64_t *sizes = words + (isTied ? 2 : 1);
   if (index == watchedResult)
     std::copy_n(sizes, part.rank, watchedSizes);
 
   if (call.results) {
     if (mode != Mode::Launch)
-      LOWP_TRY(checkResult(index, sizes));
+      LOWP_TRY(checkResult(index, sizes, tied));
     const BoundPart bound{part, call.results[index], /*isResult=*/true};
     words[0] = getPointerWord(bound);
     bound.getStrides(words + 1);
@@ -214,7 +224,8 @@ int32_t Frame::serve(void *frame, int32_t service, const char *text,
   case LOWP_SERVICE_ARGUMENT:
     return self.serveArgument(words);
   case LOWP_SERVICE_RESULT:
-    return self.serveResult(words);
+  case LOWP_SERVICE_TIED_RESULT:
+    return self.serveResult(words, service == LOWP_SERVICE_TIED_RESULT);
   case LOWP_SERVICE_WORKSPACE:
     return takeBytes(self.call.workspace, self.workspaceBytes, words[0]);
   case LOWP_SERVICE_PREPARED:

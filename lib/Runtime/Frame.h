@@ -64,8 +64,9 @@ public:
 private:
   static LowpServe serve;
   LowpStatus serveArgument(int64_t *words) const;
-  LowpStatus serveResult(int64_t *words) const;
-  LowpStatus checkResult(int64_t index, const int64_t *sizes) const;
+  LowpStatus serveResult(int64_t *words, bool isTied) const;
+  LowpStatus checkResult(int64_t index, const int64_t *sizes,
+                         int64_t tied) const;
   LowpStatus serveNote(const char *message, const int64_t *words) const;
   LowpStatus serveMemset(const int64_t *words) const;
   LowpStatus serveTensorMap(const int64_t *words) const;

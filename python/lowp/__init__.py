@@ -11,7 +11,7 @@ import pkgutil
 # In a checkout, the extension module lies in the build folder.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from lowp._attention import attention
+from lowp._attention import append, attention
 from lowp._calls import VERSION, CacheInfo, cache_info, default_target, explain, targets
 from lowp._checkpoints import load_scaling, save_scaling
 from lowp._errors import (
@@ -46,6 +46,7 @@ __all__ = [
     "QTensorType",
     "ScalingState",
     "TensorType",
+    "append",
     "attention",
     "cache_info",
     "compile",

@@ -7,6 +7,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from lowp._types import DType, QTensorType, TensorType, Type, named_dtype, to_mlir
 
@@ -60,7 +61,7 @@ ACTIVATIONS: dict[str, Callable[[Scalar], Scalar]] = {
 }
 
 # A tensor alone has the last axes of a loop nest. Otherwise it comes with its axes.
-Input = Tensor | tuple[Tensor, range]
+Input = Tensor | tuple[Tensor, Sequence[int]]
 
 
 class Writer:
@@ -69,9 +70,11 @@ class Writer:
         self._lines: list[str] = []
         self._names = (f"%{number}" for number in itertools.count())
 
-    def argument(self, type: Type, *, weight: bool = False) -> Tensor:
+    def argument(self, type: Type, attribute: str = "") -> Tensor:
         name = next(self._names)
-        self._arguments.append(f"{name}: {type}{' {lowp.weight}' if weight else ''}")
+        self._arguments.append(
+            f"{name}: {type} {{{attribute}}}" if attribute else f"{name}: {type}"
+        )
         return Tensor(name, type)
 
     def finish(self, results: Sequence[Tensor]) -> str:
@@ -116,26 +119,47 @@ class Writer:
     def map(self, body: Callable[..., Scalar], first: Tensor, *others: Input) -> Tensor:
         """An f32 tensor of the shape of `first`, from the inputs' elements in f32."""
         start = self._empty(first, first.rank)
-        return self._loop(lambda *elements: body(*elements[:-1]), [first, *others], start)
+        return self.accumulate(lambda *elements: body(*elements[:-1]), [first, *others], start)
 
     def reduce(self, body: Callable[[Scalar, Scalar], Scalar], x: Tensor, kept: int) -> Tensor:
         """Folds all but the first `kept` axes, from 0. `body` takes an element and the total."""
         empty, zero = self._empty(x, kept), self.constant(0)
         fill = f"linalg.fill ins({zero} : f32) outs({empty.name} : {empty.type}) -> {empty.type}"
-        return self._loop(body, [x], Tensor(self.line(fill), empty.type))
+        return self.accumulate(body, [x], Tensor(self.line(fill), empty.type))
+
+    def repeat(self, body: Callable[[Scalar], Scalar], x: Tensor, axis: int, size: int) -> Tensor:
+        """As `map`, but repeats each index of `axis` to make `size`. Later axes are static."""
+        before, after = x.type.shape[:axis], x.type.shape[axis + 1 :]
+        own = cast(int, x.type.shape[axis])
+        split = TensorType((*before, own, size // max(own, 1), *after), F32)
+        empty = Tensor(self.line(f"tensor.empty({self._sizes(x, axis)}) : {split}"), split)
+        axes = [at + (at > axis) for at in range(x.rank)]
+        spread = self.accumulate(lambda e, _: body(e), [(x, axes)], empty)
+        groups = [[at, at + 1] if at == axis else [at] for at in axes]
+        type = TensorType((*before, size, *after), F32)
+        text = f"tensor.collapse_shape {spread.name} {groups} : {split} into {type}"
+        return Tensor(self.line(text), type)
+
+    def _sizes(self, like: Tensor, rank: int) -> str:
+        """The dynamic ones among the first `rank`."""
+        axes = [
+            self.line(f"arith.constant {axis} : index")
+            for axis, size in enumerate(like.type.shape[:rank])
+            if size is None
+        ]
+        return ", ".join(
+            self.line(f"tensor.dim {like.name}, {axis} : {like.type}") for axis in axes
+        )
 
     def _empty(self, like: Tensor, rank: int) -> Tensor:
         type = TensorType(like.type.shape[:rank], F32)
-        axes = [
-            self.line(f"arith.constant {axis} : index")
-            for axis, size in enumerate(type.shape)
-            if size is None
-        ]
-        sizes = [self.line(f"tensor.dim {like.name}, {axis} : {like.type}") for axis in axes]
-        return Tensor(self.line(f"tensor.empty({', '.join(sizes)}) : {type}"), type)
+        return Tensor(self.line(f"tensor.empty({self._sizes(like, rank)}) : {type}"), type)
 
-    def _loop(self, body: Callable[..., Scalar], inputs: Sequence[Input], start: Tensor) -> Tensor:
-        rank = max(item.rank for item in inputs if isinstance(item, Tensor))
+    def accumulate(
+        self, body: Callable[..., Scalar], inputs: Sequence[Input], start: Tensor
+    ) -> Tensor:
+        """`body` takes an element of each input and the total. `start` has the first axes."""
+        rank = max(x.rank if isinstance(x, Tensor) else len(x[1]) for x in [*inputs, start])
         placed = [
             (item, range(rank - item.rank, rank)) if isinstance(item, Tensor) else item
             for item in [*inputs, (start, range(start.rank))]
@@ -167,5 +191,5 @@ def _types(tensors: Sequence[Tensor]) -> str:
     return ", ".join(str(tensor.type) for tensor in tensors)
 
 
-def _axes(axes: range) -> str:
+def _axes(axes: Sequence[int]) -> str:
     return ", ".join(f"d{axis}" for axis in axes)

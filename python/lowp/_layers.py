@@ -16,12 +16,13 @@ from lowp._program import (
     check_shape,
     float_result,
     list_outs,
+    stored_dtype,
     to_activation,
     to_floats,
     to_rows,
 )
 from lowp._qtensor import QTensor
-from lowp._types import DType, TensorType
+from lowp._types import TensorType
 
 
 def _multiply(program: Program, x: Tensor, w: Value, options: str) -> Tensor:
@@ -62,14 +63,6 @@ def _add_residual(program: Program, y: Tensor, residual: object, shape: tuple[in
     return program.map(lambda e, r: e + r, y, program.add_rows(array))
 
 
-def _stored_dtype(
-    dtype: DTypeLike | None, format: FormatLike | None, out: object, *operands: Value
-) -> DType:
-    if format is not None and dtype is not None:
-        raise ValueError("give the result a dtype or a format, not both")
-    return float_result(dtype, out, *operands) if format is None else F32
-
-
 def linear(
     x: ArrayLike | QTensor,
     w: ArrayLike | QTensor,
@@ -106,8 +99,10 @@ def linear(
     rows = to_rows(x, floats=norm is not None or input_format is not None)
     matrix = _to_matrix(w, "N", rows.shape[-1], "w")
     columns, length = matrix.shape
-    outs = list_outs(out, amax, "out must be a pair with amax, and one array or QTensor without")
-    stored = _stored_dtype(dtype, output_format, outs[0], rows, matrix)
+    outs = list_outs(
+        out, 1 + bool(amax), "out must be a pair with amax, and one array or QTensor without"
+    )
+    stored = stored_dtype(dtype, output_format, outs[0], rows, matrix)
     options = einsum_options(accumulate, batch_invariant)
 
     program = Program(rows.shape[:-1])
@@ -128,8 +123,7 @@ def linear(
     results = [program.store(y, stored, output_format, output_scale, "output_")]
     if not amax:
         return program.run(results, outs, target, device)[0]
-    largest = program.reduce(lambda e, m: e.apply("math.absf").apply("arith.maximumf", m), y, 0)
-    return tuple(program.run([*results, largest], outs, target, device))
+    return tuple(program.run([*results, program.amax(y)], outs, target, device))
 
 
 def mlp(
@@ -197,7 +191,7 @@ def rms_norm(
     array([ 1., -3.], dtype=float16)
     """
     rows = to_rows(x, floats=True)
-    stored = _stored_dtype(dtype, format, out, rows)
+    stored = stored_dtype(dtype, format, out, rows)
     program = Program(rows.shape[:-1])
     y = program.normalize(program.add_rows(rows), weight, eps, "weight")
     return program.run([program.store(y, stored, format, scale)], [out], target, device)[0]
@@ -222,7 +216,7 @@ def glu(
     """
     gates, ups = to_rows(x, floats=True), to_floats(up, "up")
     check_shape(ups, gates.shape, "up")
-    stored = _stored_dtype(dtype, format, out, gates, ups)
+    stored = stored_dtype(dtype, format, out, gates, ups)
     program = Program(gates.shape[:-1])
     y = _gate(program, program.add_rows(gates), program.add_rows(ups), activation)
     return program.run([program.store(y, stored, format, scale)], [out], target, device)[0]

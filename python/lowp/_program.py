@@ -34,6 +34,13 @@ def to_indices(value: object, what: str) -> Array:
     return array
 
 
+def to_i32(value: object, what: str) -> Array:
+    """Every entry is clamped where it is used, so saturating it changes nothing."""
+    array = to_indices(value, what)
+    limits = np.iinfo(np.int32)
+    return array if array.dtype == np.int32 else array.clip(limits.min, limits.max).astype(np.int32)
+
+
 def to_activation(name: object) -> str:
     return choose(name, "activation", list(ACTIVATIONS))
 
@@ -55,12 +62,12 @@ def check_shape(value: Value, wanted: Sequence[int | str], what: str) -> None:
         raise ValueError(f"{what} has the shape {value.shape}, but must have ({listed})")
 
 
-def list_outs(out: object, paired: bool, complaint: str) -> list[object]:
-    """An entry for each result of a call that has one, or else a pair."""
-    if paired and out is None:
-        return [None, None]
+def list_outs(out: object, count: int, complaint: str) -> list[object]:
+    """An entry for each of a call's results."""
+    if out is None:
+        return [None] * count
     outs = list(out) if isinstance(out, tuple) else [out]
-    if len(outs) != (2 if paired else 1):
+    if len(outs) != count:
         raise ValueError(complaint)
     return outs
 
@@ -69,6 +76,14 @@ def float_result(dtype: DTypeLike | None, out: object, *operands: Value) -> DTyp
     promoted = promote_values(operands)
     chosen = result_dtype(dtype, out, promoted if promoted in FLOATS else F32)
     return check_dtype(chosen, FLOATS, "the result")
+
+
+def stored_dtype(
+    dtype: DTypeLike | None, format: FormatLike | None, out: object, *operands: Value
+) -> DType:
+    if format is not None and dtype is not None:
+        raise ValueError("give the result a dtype or a format, not both")
+    return float_result(dtype, out, *operands) if format is None else F32
 
 
 class Program(Writer):
@@ -83,11 +98,23 @@ class Program(Writer):
         """The rows' axes, and then these."""
         return (None,) * len(self._rows) + sizes
 
-    def add(self, value: Value, shape: Sizes | None = None, *, weight: bool = False) -> Tensor:
-        """An argument, by default of a static shape. Only a QTensor can keep a repacked form."""
+    def add(
+        self,
+        value: Value,
+        shape: Sizes | None = None,
+        *,
+        weight: bool = False,
+        updated: bool = False,
+    ) -> Tensor:
+        """An argument, by default of a static shape. Only a QTensor can keep a repacked form.
+
+        The first result is what becomes of one that is `updated`.
+        """
         self._values.append(value)
         type = type_of(value).with_shape(value.shape if shape is None else shape)
-        return self.argument(type, weight=weight and isinstance(value, QTensor))
+        if updated:
+            return self.argument(type, "lowp.inplace = 0")
+        return self.argument(type, "lowp.weight" if weight and isinstance(value, QTensor) else "")
 
     def add_rows(self, value: Value) -> Tensor:
         return self.add(value, self.shape(*value.shape[len(self._rows) :]))
@@ -108,10 +135,22 @@ class Program(Writer):
         check_shape(weight, [length], what)
         return self.map(lambda e, r, w: e * r * w, x, by_row, self.add(weight))
 
+    def amax(self, x: Tensor) -> Tensor:
+        return self.reduce(lambda e, m: e.apply("math.absf").apply("arith.maximumf", m), x, 0)
+
     def store(
-        self, x: Tensor, dtype: DType, format: FormatLike | None, scale: object, prefix: str = ""
+        self,
+        x: Tensor,
+        dtype: DType,
+        format: FormatLike | None,
+        scale: object,
+        prefix: str = "",
+        shape: Sizes | None = None,
     ) -> Tensor:
-        """Quantizes `x` if there is a format, and else rounds it. `prefix` names the options."""
+        """Quantizes `x` if there is a format, and else rounds it. `prefix` names the options.
+
+        `shape` is that of `x`, if others than the rows' axes are dynamic.
+        """
         if format is None and scale is not None:
             raise ValueError(f"{prefix}scale needs {prefix}format")
         if format is None:
@@ -122,7 +161,7 @@ class Program(Writer):
             return self.quantize(x, type, chosen.rule)
         given = given_part(scale, None, type.scale, f"{prefix}scale")
         type = QTensorType(type.shape, type.dtype, type.block, given.dtype)
-        whole = type.with_shape((*self._rows, *type.shape[len(self._rows) :]))
+        whole = type.with_shape(shape or (*self._rows, *type.shape[len(self._rows) :]))
         wanted = whole.parts()["scale"]
         if given.ndim == 0:
             given = np.broadcast_to(given, cast(tuple[int, ...], wanted.shape))

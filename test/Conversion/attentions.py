@@ -18,6 +18,10 @@ LARGEST = {E4M3: 448, E5M2: 57344, "i8": 127}
 LAYOUTS = {"bhsd": ("bhs", "bgn"), "bshd": ("bsh", "bng"), "thd": ("sh", "ng")}
 
 
+def sqnr(actual, expected):
+    return 20 * np.log10(np.linalg.norm(expected) / np.linalg.norm(actual - expected))
+
+
 def rounded(x, element):
     if element == "i8":
         return np.clip(np.rint(x), -128, 127)
@@ -205,7 +209,9 @@ def random_formats(rng):
     return (k if rng.random() < 0.6 else q), k, v
 
 
-def random_case(seed, depths=(32, 64, 64, 72, 80, 96, 128, 128, 256, 5), longest=300):
+def random_case(
+    seed, depths=(32, 64, 64, 72, 80, 96, 128, 128, 256, 5), longest=300, queries=(), keys=()
+):
     """Any layout, formats and clauses, with lengths and pages that are sometimes out of range."""
     rng = np.random.default_rng(seed)
 
@@ -217,6 +223,8 @@ def random_case(seed, depths=(32, 64, 64, 72, 80, 96, 128, 128, 256, 5), longest
     sizes = {"b": b, "g": g, "h": g * pick(1, 1, 2, 3, 4), "d": d, "e": pick(d, d, *depths[:4])}
     sizes["s"] = min(pick(1, 1, 3, 17, 64, 70, 131, 0), longest)
     sizes["n"] = min(pick(1, 7, 64, 70, 131, 300, 600 if sizes["s"] < 4 else 129, 0), 2 * longest)
+    if queries:
+        sizes |= {"s": pick(*queries), "n": pick(*keys)}
     sizes["r"] = pick(16, 16, 48, 5)
     columns = -(-sizes["n"] // sizes["r"])
     sizes["p"] = b * columns + pick(0, 1)
@@ -294,3 +302,8 @@ def exact_cases():
     for index, (name, formats) in enumerate(recipes.items()):
         yield f"{name}-prefill", exact_case(formats, 70, 200, (128, 64)[index % 2])
         yield f"{name}-decode", exact_case(formats, 3, 1000, (64, 128)[index % 2])
+
+
+def run_on(target):
+    """The options of a Python call that keep it off any real GPU."""
+    return {"target": target, "device": "auto" if target == "ref" else "sim"}

@@ -13,14 +13,17 @@ from attentions import (
     TOKENS,
     Attention,
     Format,
+    exact_case,
     exact_cases,
     normal,
     random_case,
     rounded,
+    sqnr,
 )
 from pairs import TARGETS
-from programs import assert_same_bits
+from programs import assert_same_bits, tensor
 from stock_runner import Case, execute, reference, run
+from sweeps import seeds
 
 import lowp_abi as abi
 
@@ -30,19 +33,11 @@ FP8, PLAIN_FP8 = (PER_HEAD,) * 3, (Format(E4M3),) * 3
 on_each_target = pytest.mark.parametrize("target", TARGETS)
 
 
-def seeds(quick, total):
-    return [pytest.param(s, marks=() if s < quick else pytest.mark.slow) for s in range(total)]
-
-
 def run_checked(build, case, target):
     """The results of the kernels, which must also pass `--check`."""
     program = build(case.source, target)
     program.check(*case.inputs)
     return program(*case.inputs)
-
-
-def sqnr(actual, expected):
-    return 20 * np.log10(np.linalg.norm(expected) / np.linalg.norm(actual - expected))
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -74,6 +69,22 @@ def test_strides_do_not_change_the_bits(build, seed):
 def test_exact_results(build, target, case):
     expected = case.expected()[0].astype(np.float16)
     assert_same_bits(build(case.source, target)(*case.inputs), [expected])
+
+
+@on_each_target
+@pytest.mark.parametrize("prompt", [0, 300])
+@pytest.mark.parametrize("in_order", [True, False])
+def test_many_packed_sequences(build, target, prompt, in_order):
+    rng = np.random.default_rng(0)
+    queries, keys = rng.choice([0, 1, 1, 1, 1, 5], 300), rng.integers(0, 9, 300)
+    queries[170] = prompt
+    starts = {"query_starts": np.cumsum([2, *queries]), "key_starts": np.cumsum([1, *keys])}
+    tensors = normal(rng, "thd", h=4, s=sum(queries) + 5, n=sum(keys) + 3, d=32)
+    for entries in () if in_order else starts.values():
+        entries[[0, 100, 127, 128, 290]] += [-9, 40, -70, 3, 10**6]
+    case = Attention(tensors | starts, FP8, "thd", lse=True, dynamic="sn+")
+    [kernel] = build(case.source, target).check(*case.inputs)["kernels"][:1]
+    assert ("128x" in kernel["name"]) == (target == "sm_90a" and prompt > 0)
 
 
 def test_linalg_with_a_boolean_bias():
@@ -174,6 +185,18 @@ def test_what_does_not_exist_has_no_effect(build, target, form):
 
 
 @on_each_target
+@pytest.mark.parametrize("form", [F16, Format(E4M3, TOKENS)], ids=["f16", "fp8"])
+@pytest.mark.parametrize("queries", [1, 70])
+def test_pages_that_a_window_has_passed_may_be_freed(build, target, form, queries):
+    tensors = normal(np.random.default_rng(0), paged=True, s=queries, p=9, r=16, d=32)
+    table = {"pages": np.int32([[-1, -1, *range(1, 9)]]), "key_lengths": np.int32([52 + queries])}
+    case = Attention(tensors | table, (form,) * 3, options={"window": (20, 0)})
+    for part in case.inputs[len(case.inputs) // 3 : -2]:
+        part[0] = np.nan
+    assert np.isfinite(run_checked(build, case, target)[0]).all()
+
+
+@on_each_target
 @pytest.mark.parametrize("part", range(6))
 @pytest.mark.parametrize("queries", [2, pytest.param(70, marks=pytest.mark.slow)])
 def test_a_nan_reaches_the_result(build, target, part, queries):
@@ -225,23 +248,25 @@ def test_fp8_reaches_25_db(build, target, depth, form):
     assert sqnr(output, Attention(tensors, (BF16,) * 3).expected()[0]) >= 25
 
 
+@pytest.mark.parametrize("target", TARGETS[1:])
 @pytest.mark.parametrize("queries, keys", [(4, 2**17), (128, 2**14)], ids=["decode", "prefill"])
-def test_long_rows_outlast_the_short_accumulator(build, queries, keys):
+def test_long_rows_outlast_the_short_accumulator(build, target, queries, keys):
     """Values with a mean of 1 make every loss add up."""
     tensors = normal(np.random.default_rng(0), s=queries, n=keys, d=32)
     tensors["v"] += 1
     case = Attention(tensors, FP8)
-    assert sqnr(run_checked(build, case, "sm_89")[0], case.expected()[0]) >= 50
+    assert sqnr(run_checked(build, case, target)[0], case.expected()[0]) >= 50
 
 
+@pytest.mark.parametrize("target", TARGETS[1:])
 @pytest.mark.parametrize("place", [0, -1])
-def test_a_heavy_key_leaves_the_others_their_weights(build, place):
+def test_a_heavy_key_leaves_the_others_their_weights(build, target, place):
     """One key has a logit of 9 and no value. The others would underflow E4M3 unscaled."""
     tensors = normal(np.random.default_rng(0), s=128, n=8192, d=32)
     bias = np.zeros((1, 1, 1, 8192), np.float32)
     bias[..., place], tensors["k"][:, :, place], tensors["v"][:, :, place] = 9, 0, 0
     case = Attention(tensors | {"bias": bias}, FP8)
-    assert sqnr(run_checked(build, case, "sm_89")[0], case.expected()[0]) >= 28
+    assert sqnr(run_checked(build, case, target)[0], case.expected()[0]) >= 28
 
 
 @pytest.mark.parametrize(
@@ -263,6 +288,55 @@ def test_sizes_are_checked_on_each_call(build, tmp_path, name, shape, message):
         reference(Case(case.source, case.inputs), 1, tmp_path)
     done, _ = execute([Case(case.source, case.inputs)])
     assert done.returncode != 0 and message.encode() in done.stdout + done.stderr
+
+
+@on_each_target
+@pytest.mark.parametrize("queries", [1, 70])
+@pytest.mark.parametrize(
+    "depth, expected", [(72, 0.7197), (80, 0.7098), (96, 0.6935), (160, 0.6530), (256, 0.6225)]
+)
+def test_padding_a_head_does_not_change_its_scale(build, target, queries, depth, expected):
+    q, k, v = (np.zeros((1, 1, tokens, depth)) for tokens in (queries, 2, 2))
+    q[..., -1], k[0, 0, 0, -1], v[0, 0, 0] = 1, 8, 1
+    case = Attention({"q": q, "k": k, "v": v}, PLAIN_FP8)
+    np.testing.assert_allclose(build(case.source, target)(*case.inputs)[0], expected, atol=5e-5)
+
+
+@on_each_target
+@pytest.mark.parametrize("queries", [1, 70])
+def test_very_negative_logits_are_not_a_mask(build, target, queries):
+    case = one_head([-60000] * 2, [1, 3], queries, (F16, F16, Format(E4M3)), result="f16")
+    assert (build(case.source, target)(*case.inputs)[0] == 2).all()
+
+
+@on_each_target
+@pytest.mark.parametrize("queries, keys", [(3, 20), (3, 600), (70, 200)])
+@pytest.mark.parametrize("kept", ["", "h", "be"])
+def test_a_quantize_and_an_amax_of_the_result_fuse(build, target, queries, keys, kept):
+    case = exact_case(FP8, queries, keys, 64)
+    shape, (q, k, v) = [case.size(label) for label in "bhse"], case.types.values()
+    program = build(
+        f"""!s = tensor<1x1x1x1xf32>
+        !y = {tensor(shape, "f16")}
+        !wide = {tensor(shape, "f32")}
+        !codes = {PER_TENSOR.type("bhse", shape)}
+        !m = {tensor(map(case.size, kept), "f32")}
+        func.func @main(%q: {q}, %k: {k}, %v: {v}, %s: !s) -> (!codes, !m) {{
+          %o = lowp.attention %q, %k, %v scale(16.0) : ({q}, {k}, {v}) -> !y
+          %codes = lowp.quantize %o scale(%s : !s) : !y -> !codes
+          %wide = arith.extf %o : !y to !wide
+          %size = math.absf %wide : !wide
+          %zero = arith.constant dense<0.0> : !m
+          %max = linalg.reduce {{arith.maximumf}} ins(%size : !wide) outs(%zero : !m)
+              dimensions = {[axis for axis, label in enumerate("bhse") if label not in kept]}
+          return %codes, %max : !codes, !m
+        }}""",
+        target,
+    )
+    inputs = [*case.inputs, np.full((1, 1, 1, 1), 0.3, np.float32)]
+    inputs[5][0, 1] *= -2
+    assert_same_bits(program(*inputs), program.reference(*inputs))
+    assert {name.split("_")[1] for name in program.kernels(*inputs)} == {"attention", "copy"}
 
 
 @on_each_target

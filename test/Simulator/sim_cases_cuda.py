@@ -95,3 +95,13 @@ def cuda_cluster_swap(sim, rng):
     function = sim.load(compile_source(90, SOURCE.with_name("clusters.cu")), "swap")
     sim.launch(function, sim.upload(x), out, grid=4, threads=128, overlap=True)
     assert_same(sim.download(out), x[:, ::-1])
+
+
+@case()
+def cuda_turns(sim, rng):
+    rows = [rng.integers(-1000, 1000, 32, np.int32)]
+    for step in range(6):
+        rows.append(3 * rows[-1] + step % 2)
+    out = sim.empty((6, 32), np.int32)
+    sim.launch(sim.load(compile_source(90), "turns"), sim.upload(rows[0]), out, threads=64)
+    assert_same(sim.download(out), rows[1:])

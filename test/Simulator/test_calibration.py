@@ -16,6 +16,7 @@ import sim_cases_gluon  # noqa: F401
 import sim_cases_hopper  # noqa: F401
 import sim_cases_matmul  # noqa: F401
 import sim_cases_rows  # noqa: F401
+import tokens
 from sim_cases import CASES, run_case
 from sim_driver import ROOT
 from sim_forms import forms_in, general_form, listed_forms
@@ -165,6 +166,9 @@ def pair_samples():
     yield pairs.layer(*fp8, sizes, "", f"{q}, tensor<f32>", body)
     yield (ROOT / "examples/mlp.mlir").read_text()
     yield from (attentions.random_case(seed).source for seed in range(12))
+    yield from (case.source for name, case in attentions.exact_cases() if "prefill" in name)
+    for draw in tokens.random_append, tokens.random_preparation:
+        yield from (draw(seed).source for seed in range(4))
 
 
 def test_forms_are_found_as_the_simulator_names_them():

@@ -23,7 +23,7 @@ public:
         entry(program.descriptor->entries[0]), printsNotes(printsNotes) {}
 
   Error upload(ArrayRef<reference::Tensor> inputs);
-  Error allocateResults();
+  Error allocateResults(ArrayRef<WantedResult> wanted);
   Error prepare();
   Error chooseSamples(ArrayRef<WantedResult> wanted, int64_t blocks);
   Error run();
@@ -139,8 +139,12 @@ Error Caller::upload(ArrayRef<reference::Tensor> inputs) {
   return Error::success();
 }
 
-Error Caller::allocateResults() {
+Error Caller::allocateResults(ArrayRef<WantedResult> wanted) {
   for (int64_t index = 0; index < entry.resultCount; ++index) {
+    if (std::optional<size_t> tie = wanted[index].tie) {
+      results.push_back(arguments[*tie]);
+      continue;
+    }
     SmallVector<int64_t> shape(entry.results[index].rank);
     if (Error error =
             toError(lowpResultSizes(module, &call, index, shape.data())))
@@ -254,7 +258,7 @@ Expected<Execution> run::execute(const Program &program,
   Caller caller(program, printNotes);
   if (Error error = caller.upload(inputs))
     return error;
-  if (Error error = caller.allocateResults())
+  if (Error error = caller.allocateResults(wanted))
     return error;
   if (Error error = caller.prepare())
     return error;

@@ -13,6 +13,8 @@ struct WantedResult {
   mlir::Type elementType;
   /// Forbids sampling the kernels that write it.
   bool whole = false;
+  /// The argument part whose memory it takes, if any.
+  std::optional<size_t> tie = std::nullopt;
 };
 
 struct Launch {

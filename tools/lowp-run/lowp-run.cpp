@@ -188,6 +188,10 @@ LogicalResult Runner::runVariant(ArrayRef<Value> extra, bool isDescribed) {
   IRMapping copies;
   OwningOpRef<ModuleOp> copy = cast<ModuleOp>(module->clone(copies));
   SmallVector<WantedResult> parts = wanted;
+  if (function)
+    for (auto [part, tie] :
+         llvm::zip(parts, reference::findTiedSlots(function)))
+      part = {part.elementType, part.whole || tie.has_value(), tie};
   for (const Value value : extra) {
     parts.push_back({getElementTypeOrSelf(value), /*whole=*/true});
     appendResults(cast<func::FuncOp>(copies.lookup(function.getOperation())),

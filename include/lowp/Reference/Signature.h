@@ -31,6 +31,11 @@ struct Slot {
 /// Fails on a type that is not a ranked tensor, a qtensor or a scalar.
 llvm::Expected<llvm::SmallVector<Slot>> flatten(mlir::TypeRange types);
 
+/// For each slot of the function's results, that of the argument which
+/// `lowp.inplace` ties it to, if one is. Its types must flatten.
+llvm::SmallVector<std::optional<size_t>>
+findTiedSlots(mlir::func::FuncOp function);
+
 /// Converts a file's values to `type`, whose dynamic sizes the file decides.
 /// Floats round once to the nearest, ties to even. A wrong shape is an error,
 /// as are a fractional or out-of-range integer, a finite float that

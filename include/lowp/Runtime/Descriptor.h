@@ -70,7 +70,9 @@ enum LowpService {
   LOWP_SERVICE_CLUSTER_COUNT,
   /// storage, rank, element bytes, box width, box height, pointer, sizes...,
   /// strides... -> storage
-  LOWP_SERVICE_TENSOR_MAP
+  LOWP_SERVICE_TENSOR_MAP,
+  /// the argument whose memory it may have, and then as for a result
+  LOWP_SERVICE_TIED_RESULT
 };
 
 /// The size and the alignment of a tensor map's storage.

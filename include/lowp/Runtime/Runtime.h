@@ -154,7 +154,8 @@ struct LowpCall {
   /// One for each of the entry's argument parts.
   int64_t argumentCount;
   const struct LowpTensor *arguments;
-  /// One for each result part. They must not overlap any other buffer.
+  /// One for each result part. They must not overlap any other buffer, but that
+  /// one may be the very argument that `lowp.inplace` ties to it.
   int64_t resultCount;
   const struct LowpTensor *results;
   struct LowpPrepared prepared;

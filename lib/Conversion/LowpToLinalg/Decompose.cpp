@@ -65,6 +65,21 @@ static void repeatAttributes(Op op, TypeRange arguments, TypeRange results) {
     op.setResAttrsAttr(repeat(attributes, results));
 }
 
+/// Ties each part of an argument to that part of its result. `old` had `ties`.
+static void tieParts(func::FuncOp function, FunctionType old,
+                     ArrayRef<std::optional<unsigned>> ties) {
+  for (auto [index, tie] : llvm::enumerate(ties)) {
+    if (!tie)
+      continue;
+    size_t from = splitTypes(old.getInputs().take_front(index)).size();
+    size_t to = splitTypes(old.getResults().take_front(*tie)).size();
+    for (size_t part : llvm::seq(splitTypes(old.getInput(index)).size()))
+      function.setArgAttr(from + part, LowpDialect::kInPlaceAttrName,
+                          mlir::Builder(function).getI64IntegerAttr(
+                              static_cast<int64_t>(to + part)));
+  }
+}
+
 static bool anyIsQTensor(TypeRange types) {
   return llvm::any_of(types, llvm::IsaPred<QTensorType>);
 }
@@ -124,9 +139,13 @@ static void splitOp(Operation *op) {
     repeatAttributes(call, call.getOperandTypes(), call.getResultTypes());
   if (auto function = dyn_cast<func::FuncOp>(op)) {
     FunctionType type = function.getFunctionType();
+    SmallVector<std::optional<unsigned>> ties = llvm::map_to_vector(
+        llvm::seq(type.getNumInputs()),
+        [&](unsigned index) { return getInPlaceResult(function, index); });
     repeatAttributes(function, type.getInputs(), type.getResults());
     function.setFunctionType(b.getFunctionType(splitTypes(type.getInputs()),
                                                splitTypes(type.getResults())));
+    tieParts(function, type, ties);
   }
   for (Region &region : op->getRegions())
     for (Block &block : region)

@@ -59,9 +59,9 @@ static void lowerOp(Operation *op) {
   SmallVector<Value> results;
   llvm::TypeSwitch<Operation *>(op)
       .Case<QuantizeOp, DequantizeOp, EinsumOp, GroupedEinsumOp, DimOp, SliceOp,
-            ReshapeOp, TransposeOp, ConcatOp, GatherOp>(
+            ReshapeOp, TransposeOp, ConcatOp, GatherOp, AppendOp>(
           [&](auto op) { results.push_back(lower(b, op)); })
-      .Case<AttentionOp, UpdateScaleOp>(
+      .Case<AttentionOp, PrepareAttentionOp, UpdateScaleOp>(
           [&](auto op) { results = lower(b, op); })
       .Case([&](AssembleOp op) {
         Parts(op.getType(), op.getParts())
@@ -78,13 +78,16 @@ static void lowerOp(Operation *op) {
 }
 
 /// A weight is the same on every call, so bufferization must not write to it.
+/// It finds for itself what can be updated in place.
 static void translateWeights(func::FuncOp function) {
-  for (unsigned index = 0; index < function.getNumArguments(); ++index)
+  for (unsigned index = 0; index < function.getNumArguments(); ++index) {
+    function.removeArgAttr(index, LowpDialect::kInPlaceAttrName);
     if (function.removeArgAttr(index, LowpDialect::kWeightAttrName) &&
         !function.isExternal())
       function.setArgAttr(
           index, bufferization::BufferizationDialect::kWritableAttrName,
           BoolAttr::get(function.getContext(), false));
+  }
 }
 
 static LogicalResult refuseInternalDialects(ModuleOp module) {

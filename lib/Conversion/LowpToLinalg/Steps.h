@@ -27,7 +27,9 @@ mlir::Value lower(Builder &b, ReshapeOp op);
 mlir::Value lower(Builder &b, TransposeOp op);
 mlir::Value lower(Builder &b, ConcatOp op);
 mlir::Value lower(Builder &b, GatherOp op);
+mlir::Value lower(Builder &b, AppendOp op);
 llvm::SmallVector<mlir::Value> lower(Builder &b, AttentionOp op);
+llvm::SmallVector<mlir::Value> lower(Builder &b, PrepareAttentionOp op);
 llvm::SmallVector<mlir::Value> lower(Builder &b, UpdateScaleOp op);
 
 /// A qtensor's values, computed in `compute` and then rounded to `element`.

@@ -1,6 +1,7 @@
 //===- FunctionLowering.cpp - Where each value of a function lives --------===//
 
 #include "Blocks.h"
+#include "InPlace.h"
 
 #include "lowp/Dialect/Plan/IR/WeightSource.h"
 
@@ -87,6 +88,8 @@ static Value givenPart(QuantizeOp op, PartRole role) {
 static std::optional<std::pair<Value, unsigned>> aliasedPart(Value value,
                                                              unsigned part) {
   Operation *op = value.getDefiningOp();
+  if (reusesUpdate(value))
+    return std::pair(findUpdated(value)->get(), part);
   if (isa_and_present<AssembleOp, tensor::CastOp>(op))
     return std::pair(op->getOperand(part), 0);
   if (isa_and_present<DisassembleOp>(op))
@@ -101,6 +104,19 @@ static std::optional<std::pair<Value, unsigned>> aliasedPart(Value value,
 
 static int64_t storageBits(std::pair<Value, unsigned> part) {
   return hostParts(part.first.getType())[part.second].getStorageBits();
+}
+
+/// The argument part that `lowp.inplace` ties to a result part.
+static std::optional<unsigned>
+findTiedPart(func::FuncOp function, host::EntryOp entry, unsigned result) {
+  host::PartAttr own = entry.getResultPart(result);
+  for (unsigned index : llvm::seq(entry.getArgumentParts().size())) {
+    host::PartAttr part = entry.getArgumentPart(index);
+    if (part.getRole() == own.getRole() &&
+        getInPlaceResult(function, part.getOwner()) == own.getOwner())
+      return index;
+  }
+  return std::nullopt;
 }
 
 static Builder builderFor(Region &region, SymbolTable &kernels) {
@@ -127,6 +143,8 @@ FunctionLowering::FunctionLowering(func::FuncOp function,
           break;
         origin = *source;
       }
+      if (findTiedPart(function, entry, index))
+        destinations[origin] = index;
       destinations.try_emplace(origin, index++);
     }
 }
@@ -219,6 +237,7 @@ Buffer FunctionLowering::resultBuffer(unsigned index, ArrayRef<Expr> sizes) {
   host::PartAttr part = entry.getResultPart(index);
   auto op = host::ResultOp::create(runBuilder, index,
                                    llvm::to_vector_of<Value>(sizes));
+  op.setTied(findTiedPart(function, entry, index));
   return {runBuilder(op.getPointer()), part.getType().getElementType(),
           part.getStorageBits(), Exprs(sizes),
           runBuilder(ValueRange(op.getStrides()))};
@@ -238,6 +257,40 @@ Buffer FunctionLowering::defineResult(Value value, ArrayRef<Expr> sizes) {
                       checked);
   tensors[value].push_back(*buffer);
   return *buffer;
+}
+
+void FunctionLowering::carryOver(const Buffer &source, const Buffer &target,
+                                 bool isTied) {
+  Builder &b = runBuilder;
+  auto addressOf = [&](const Buffer &buffer) {
+    return b(host::AddressOp::create(b, buffer.pointer));
+  };
+  b.when(isTied ? notEqual(addressOf(source), addressOf(target)) : b.i1(true),
+         [&] {
+           if (isTied)
+             host::NoteOp::create(
+                 b,
+                 "an argument marked lowp.inplace is copied, since "
+                 "its result was given "
+                 "other memory; give it the argument's",
+                 ValueRange());
+           emitCopy(b, kernelName("copy"), source, target);
+         });
+}
+
+Buffers FunctionLowering::defineUpdate(OpResult value, bool overwrites) {
+  bool tied = isTied(value), reuses = reusesUpdate(value);
+  if (!overwrites && !tied && !reuses)
+    emitRemark(value.getLoc())
+        << "this op copies all of what it updates; make that an argument "
+           "marked {lowp.inplace = N}, and return the update as result N";
+  for (const Buffer &part : buffers(findUpdated(value)->get())) {
+    if (reuses)
+      defineAlias(value, part);
+    else if (Buffer target = defineResult(value, part.sizes); !overwrites)
+      carryOver(part, target, tied);
+  }
+  return buffers(value);
 }
 
 void FunctionLowering::defineAlias(Value value, Buffer source) {
@@ -272,8 +325,8 @@ void FunctionLowering::finish() {
   for (Value returned : terminator.getOperands())
     for (const Buffer &part : buffers(returned)) {
       if (!filled.contains(index))
-        emitCopy(runBuilder, kernelName("copy"), part,
-                 resultBuffer(index, part.sizes));
+        carryOver(part, resultBuffer(index, part.sizes),
+                  findTiedPart(function, entry, index).has_value());
       ++index;
     }
 }

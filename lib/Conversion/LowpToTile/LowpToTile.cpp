@@ -2,6 +2,7 @@
 
 #include "Blocks.h"
 #include "Contract.h"
+#include "InPlace.h"
 #include "Views.h"
 
 #include "lowp/Conversion/LowpToTile/Passes.h"
@@ -94,9 +95,9 @@ static LogicalResult lowerAnyOp(Operation *op, FunctionLowering &lowering) {
       return *result;
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](linalg::GenericOp op) { return lower(op, lowering); })
-      .Case<AttentionOp, GroupedEinsumOp, UpdateScaleOp, plan::ContractOp,
-            plan::WidenOp, plan::DiagonalOp, plan::RequireEqualOp>(
-          [&](auto op) { return lower(op, lowering); })
+      .Case<AppendOp, AttentionOp, PrepareAttentionOp, GroupedEinsumOp,
+            UpdateScaleOp, plan::ContractOp, plan::WidenOp, plan::DiagonalOp,
+            plan::RequireEqualOp>([&](auto op) { return lower(op, lowering); })
       .Case(
           [&](plan::MatmulOp op) { return lowerScheduledMatmul(op, lowering); })
       .Default([&](Operation *op) {
@@ -183,6 +184,9 @@ static LogicalResult lowerFunction(func::FuncOp function,
       if (!type.isIndex() && !isKernelScalar(type) &&
           failed(checkTensorType(op.getLoc(), type)))
         return failure();
+
+  if (failed(checkInPlace(function)))
+    return failure();
 
   FunctionLowering lowering(function, target, kernels);
   Block &launched = kernels.getOp()->getRegion(0).front();

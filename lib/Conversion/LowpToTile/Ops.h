@@ -26,6 +26,8 @@ mlir::Location locateOps(llvm::ArrayRef<mlir::Operation *> ops);
 mlir::LogicalResult lowerGroup(mlir::Operation *op, FunctionLowering &lowering);
 
 mlir::LogicalResult lower(AttentionOp op, FunctionLowering &lowering);
+mlir::LogicalResult lower(PrepareAttentionOp op, FunctionLowering &lowering);
+mlir::LogicalResult lower(AppendOp op, FunctionLowering &lowering);
 mlir::LogicalResult lower(UpdateScaleOp op, FunctionLowering &lowering);
 
 /// Whether kernels can hold and compute with this scalar type.

@@ -1,7 +1,8 @@
 //===- Scaling.cpp - The kernel that updates delayed scaling --------------===//
 //
 // A block owns a few whole columns of the history, so one pass both moves the
-// rows and finds their peak, and no block needs another's result.
+// rows and finds their peak, and no block needs another's result. It reads
+// each element before a barrier and writes it after, so it can work in place.
 //
 //===----------------------------------------------------------------------===//
 
@@ -48,8 +49,10 @@ public:
     }
     require(columns <= INT32_MAX,
             "an update_scale has 2^31 columns or more; split it");
-    newHistory = lowering.defineResult(op.getNewHistory(), history.sizes);
-    newMultiplier = lowering.defineResult(op.getNewMultiplier(), amax.sizes);
+    newHistory =
+        lowering.defineUpdate(op->getOpResult(0), /*overwrites=*/true).front();
+    newMultiplier =
+        lowering.defineUpdate(op->getOpResult(1), /*overwrites=*/true).front();
     scale = lowering.defineResult(op.getScale(), amax.sizes);
   }
 
@@ -59,8 +62,10 @@ public:
     int64_t warps =
         std::clamp<int64_t>(height * width / kWarpSize, 1, kMostHistoryWarps);
     b.launch(name, warps, ceilDiv(columns, width), [&] {
-      Expr peaks = moveRows(Layout::blocked({height, width}, 1, warps));
-      chooseScales(b.reduce(Combiner::Max, peaks, 0));
+      Layout layout = Layout::blocked({height, width}, 1, warps);
+      Columns own = readColumns(layout.resized(0, 1));
+      Expr old = loadOld(multiplier, own.coords, own.mask);
+      chooseScales(own, old, b.reduce(Combiner::Max, moveRows(layout), 0));
     });
   }
 
@@ -77,12 +82,18 @@ private:
     }
   };
 
+  Expr loadOld(const Buffer &buffer, Coords coords, Expr mask) const {
+    return b.load(buffer.pointer,
+                  b.broadcast(offsetOf(b, buffer, coords), mask.layout()), mask,
+                  b.getF32Type(), 1, /*coherent=*/true);
+  }
+
   Columns readColumns(const Layout &layout) const {
     Expr index = b.iota(layout, 1) + b.blockId() * layout.shape()[1];
     Columns own{Exprs(amax.rank()), index < columns.i32(), {}};
     columnAxes.delinearize(index, own.coords);
     Expr given = loadElements(b, amax, own.coords, own.mask);
-    own.newest = max(loadElements(b, history, own.inRow({}), own.mask),
+    own.newest = max(loadOld(history, own.inRow({}), own.mask),
                      b(math::AbsFOp::create(b, Value(given))));
     return own;
   }
@@ -99,8 +110,9 @@ private:
       Expr row = b.iota(layout, 0) + trip * height;
       Expr from = select(isIdle, row, row + 1);
       Expr inRange = own.mask & (row < length), isLast = equal(row, length - 1);
-      Expr old = loadElements(b, history, own.inRow(from),
-                              inRange & (isIdle | ~isLast));
+      Expr old =
+          loadOld(history, own.inRow(from), inRange & (isIdle | ~isLast));
+      BarrierOp::create(b);
       Expr moved =
           select(equal(row, 0), number(0), select(isLast, own.newest, old));
       storeElements(b, newHistory, own.inRow(row), inRange,
@@ -111,15 +123,13 @@ private:
                   b.broadcast(number(0), layout), moveTile)[0];
   }
 
-  void chooseScales(Expr older) {
-    Columns own = readColumns(older.layout());
+  void chooseScales(const Columns &own, Expr old, Expr older) {
     Expr peak = op.getMostRecent() ? own.newest
                                    : max(older, positiveOrZero(own.newest));
     Expr quotient = number(op.getLimit().convertToDouble()) / peak;
     Expr chosen =
         select(notEqual(own.newest, 0) & (peak > 0) & (peak <= number(FLT_MAX)),
-               min(max(quotient, number(FLT_MIN)), number(FLT_MAX)),
-               loadElements(b, multiplier, own.coords, own.mask));
+               min(max(quotient, number(FLT_MIN)), number(FLT_MAX)), old);
     storeElements(b, newMultiplier, own.coords, own.mask, chosen);
     storeElements(b, scale, own.coords, own.mask, number(1) / chosen);
   }

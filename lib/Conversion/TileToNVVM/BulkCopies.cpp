@@ -68,7 +68,8 @@ void lower(Thread &thread, SignalOp op) {
   if (op.getKind() == Signal::Copies)
     return issue(thread, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", "r",
                  barrier);
-  NVVM::SyncWarpOp::create(b, b.i32(-1));
+  if (!op.getAfterMma())
+    NVVM::SyncWarpOp::create(b, b.i32(-1));
   Expr lane = thread.id() & (kWarpSize - 1);
   int64_t blocks = op.getKind() == Signal::Cluster ? clusterAround(op) : 1;
   if (blocks == 1)
@@ -116,6 +117,7 @@ struct BoxOperands {
 };
 } // namespace
 
+/// `coords` are those of the buffer's row `firstRow`.
 static SmallVector<BoxOperands> listBoxes(Thread &thread,
                                           TypedValue<SharedType> buffer,
                                           Value map, ValueRange coords,
@@ -130,7 +132,6 @@ static SmallVector<BoxOperands> listBoxes(Thread &thread,
     SmallVector<Value> values = {addressIn(thread, buffer, bytes), map};
     llvm::append_range(values, coords);
     values[2] = thread.b(values[2]) + (bits < 8 ? column * bits / 8 : column);
-    values[3] = thread.b(values[3]) + firstRow;
     boxes.push_back({values});
   }
   return boxes;
@@ -139,10 +140,18 @@ static SmallVector<BoxOperands> listBoxes(Thread &thread,
 void lower(Thread &thread, CopyBoxOp op) {
   Builder &b = thread.b;
   int64_t blocks = op.getMulticast() ? clusterAround(op) : 1;
-  int64_t share = op.getTarget().getType().getShape()[1] / blocks;
+  int64_t pieces = op.getPieces();
+  int64_t share = op.getTarget().getType().getShape()[1] / blocks / pieces;
   Expr rank = b(NVVM::BlockIdXOp::create(b, b.getI32Type())) % blocks;
-  for (const BoxOperands &box : listBoxes(thread, op.getTarget(), op.getMap(),
-                                          op.getCoords(), rank * share)) {
+  SmallVector<BoxOperands> boxes;
+  size_t axes = op.getCoords().size() / pieces;
+  for (int64_t piece = 0; piece < pieces; ++piece) {
+    SmallVector<Value> coords = op.getCoords().slice(piece * axes, axes);
+    coords[1] = b(coords[1]) + rank * share;
+    boxes.append(listBoxes(thread, op.getTarget(), op.getMap(), coords,
+                           (rank + piece) * share));
+  }
+  for (const BoxOperands &box : boxes) {
     SmallVector<Value> operands = {
         barrierAt(thread, op.getBarriers(), op.getIndex()),
         b.integer(b.getI16Type(), (1 << blocks) - 1)};

@@ -9,6 +9,9 @@
 // and spill. Those of a uniform A have a second set, since they are needed
 // together with a product in the first.
 //
+// An async op leaves its sums in a set of its own, which LLVM knows nothing of,
+// until its wait moves them out.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Thread.h"
@@ -17,6 +20,8 @@
 #include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace lowp::tile {
@@ -24,20 +29,32 @@ namespace lowp::tile {
 /// A descriptor counts in these, and holds 18 bits of an address.
 constexpr int64_t kDescriptorUnit = 16, kDescriptorReach = 1 << 18;
 
-constexpr StringLiteral kPartialSums = "%lowp_partial",
-                        kUniformSums = "%lowp_uniform";
-
 /// Whether A is one number, as it is for the sums of B's rows.
 static bool hasUniformA(GroupMmaOp op) {
   SplatElementsAttr splat;
   return matchPattern(op.getA(), m_Constant(&splat));
 }
 
-/// What the names of the registers that hold the op's sums start with.
-static StringRef sumRegisters(GroupMmaOp op) {
-  if (op.getAcc())
-    return "$";
-  return hasUniformA(op) ? kUniformSums : kPartialSums;
+/// Waits until only `pending` later ops are in flight, and defines `result`.
+/// `sources` has the sum that each of its registers is.
+static void finishSums(Thread &thread, GroupMmaOp op, Value result,
+                       std::string code, size_t pending,
+                       ArrayRef<int64_t> sources, ValueRange inputs,
+                       SmallVector<std::string> constraints) {
+  llvm::raw_string_ostream text(code);
+  text << "\twgmma.wait_group.sync.aligned " << pending << ";\n";
+  if (!op.getAcc())
+    for (auto [reg, source] : llvm::enumerate(sources))
+      text << "\tmov.b32 $" << reg << ", " << thread.products[op].sums << source
+           << ";\n";
+  text << "\t}";
+  constraints.insert(constraints.begin(), sources.size(), "=r");
+  Elements elements;
+  for (Expr word :
+       thread.ptx(code, llvm::join(constraints, ","), sources.size(), inputs,
+                  /*hasEffects=*/true))
+    elements.push_back({word.bitcast(op.getType().getElementType())});
+  thread.define(result, std::move(elements));
 }
 
 namespace {
@@ -62,33 +79,32 @@ public:
             .value_or(std::vector<GroupIssue>());
     SmallVector<int64_t> sources = mergeEqualIssues(issues);
 
-    text << "{\n\t.reg .pred add, start;\n\t.reg .b32 low, high;\n"
+    text << "{\n\t.reg .pred add, start;\n"
             "\t.reg .b64 a, b;\n\tsetp.eq.b32 add, 0, 0;\n"
             "\tsetp.ne.b32 start, 0, 0;\n\twgmma.fence.sync.aligned;\n";
     for (int64_t k = 0; k < op.getDepth(); k += instruction.k()) {
-      describe("b", bStart, op.getB(), op.getBOrigin(), 0, k);
+      Coord along = {0, 0, k};
+      if (op.getTransposed())
+        std::swap(along[1], along[2]);
+      describe("b", bStart, op.getB(), along + op.getBOrigin(),
+               op.getTransposed());
       for (const GroupIssue &issue : issues) {
         if (!holdsA)
-          describe("a", aStart, op.getA(), op.getAOrigin(), issue.row, k);
+          describe("a", aStart, op.getA(),
+                   Coord{0, issue.row, k} + op.getAOrigin(),
+                   /*transposed=*/false);
         multiply(issue, holdsA ? fragmentOfA(issue, k) : "a",
                  k == 0 && !op.getAcc() ? "start" : "add");
       }
     }
-    text << "\twgmma.commit_group.sync.aligned;\n"
-            "\twgmma.wait_group.sync.aligned 0;\n";
-    if (!op.getAcc())
-      for (auto [reg, source] : llvm::enumerate(sources))
-        text << "\tmov.b32 $" << reg << ", " << sumRegisters(op) << source
-             << ";\n";
-    text << "\t}";
-
-    constraints.insert(constraints.begin(), sums.numRegisters(), "=r");
-    Elements result;
-    for (Expr word : thread.ptx(code, llvm::join(constraints, ","),
-                                sums.numRegisters(), inputs,
-                                /*hasEffects=*/true))
-      result.push_back({word.bitcast(type)});
-    thread.define(op.getResult(), std::move(result));
+    text << "\twgmma.commit_group.sync.aligned;\n";
+    if (!op.getAsync())
+      return finishSums(thread, op, op.getResult(), code, 0, sources, inputs,
+                        constraints);
+    thread.ptx(code + "\t}", llvm::join(constraints, ","), 0, inputs,
+               /*hasEffects=*/true);
+    thread.products[op].words.assign(inputs.begin() + (holdsA ? 1 : 2),
+                                     inputs.end());
   }
 
 private:
@@ -97,7 +113,7 @@ private:
   /// Returns the partial sum that each register of the result is.
   SmallVector<int64_t> mergeEqualIssues(std::vector<GroupIssue> &issues) {
     auto sources = llvm::to_vector(llvm::seq(sums.numRegisters()));
-    if (op.getAcc() || !hasUniformA(op))
+    if (op.getAcc() || op.getAsync() || !hasUniformA(op))
       return sources;
     for (; issues.size() > 1; issues.pop_back())
       for (auto [reg, first] : llvm::zip_equal(issues.back().c, issues[0].c))
@@ -109,7 +125,8 @@ private:
   std::string addInput(Value value, StringRef constraint = "r") {
     inputs.push_back(value);
     constraints.push_back(constraint.str());
-    return "$" + std::to_string(sums.numRegisters() + std::ssize(inputs) - 1);
+    int64_t outputs = op.getAsync() ? 0 : sums.numRegisters();
+    return "$" + std::to_string(outputs + std::ssize(inputs) - 1);
   }
 
   /// The first row of this thread's group.
@@ -134,17 +151,21 @@ private:
   }
 
   /// The high word has the distance between eights of rows, and the swizzle.
+  /// For a transposed operand, the low one also has that between its boxes.
   void describe(StringRef name, StringRef start, Value buffer,
-                ArrayRef<int64_t> origin, int64_t row, int64_t k) {
+                const Coord &first, bool transposed) {
     auto type = cast<SharedType>(buffer.getType());
-    int64_t bytes =
-        type.getLayout().offsetOf(Coord{0, row, k} + origin).total() *
-        elementBits(type.getElementType()) / 8;
+    int64_t bytes = type.getLayout().offsetOf(first).total() *
+                    elementBits(type.getElementType()) / 8;
     int64_t swizzle = llvm::Log2_64(256 / rowBytes(type));
-    text << "\tadd.s32 low, " << start << ", " << bytes / kDescriptorUnit
-         << ";\n\tmov.b32 high, "
-         << (8 * rowBytes(type) / kDescriptorUnit | swizzle << 30)
-         << ";\n\tmov.b64 " << name << ", {low, high};\n";
+    int64_t leading =
+        transposed ? type.getShape()[1] * rowBytes(type) / kDescriptorUnit : 0;
+    uint64_t high = 8 * rowBytes(type) / kDescriptorUnit | swizzle << 30;
+    // Given the words apart, ptxas would set the high one again for each
+    // instruction.
+    text << llvm::formatv(
+        "\tcvt.u64.u32 {0}, {1};\n\tadd.s64 {0}, {0}, {2:x};\n", name, start,
+        high << 32 | leading << 16 | bytes / kDescriptorUnit);
   }
 
   std::string fragmentOfA(const GroupIssue &issue, int64_t k) {
@@ -166,14 +187,15 @@ private:
   void multiply(const GroupIssue &issue, StringRef a, StringRef adds) {
     text << "\twgmma.mma_async.sync.aligned.m64n" << sums.shape()[2] << "k"
          << instruction.k() << "." << instruction.spelling << " {";
-    llvm::interleaveComma(issue.c, text,
-                          [&](int64_t r) { text << sumRegisters(op) << r; });
+    llvm::interleaveComma(issue.c, text, [&](int64_t r) {
+      text << thread.products[op].sums << r;
+    });
     text << "}, " << a << ", b, " << adds;
     // Floats have signs to apply, and those of 16 bits may lie transposed.
     if (instruction.acc == MmaType::F32)
       text << ", 1, 1";
     if (instruction.a == MmaType::F16 || instruction.a == MmaType::BF16)
-      text << (holdsA ? ", 0" : ", 0, 0");
+      text << (holdsA ? "" : ", 0") << (op.getTransposed() ? ", 1" : ", 0");
     text << ";\n";
   }
 
@@ -192,20 +214,64 @@ private:
 } // namespace
 
 void declarePartialSums(Thread &thread, Block &kernel) {
-  for (StringRef name : {kPartialSums, kUniformSums}) {
-    int64_t most = 0;
-    kernel.walk([&](GroupMmaOp op) {
-      if (sumRegisters(op) == name)
-        most = std::max(most, layoutOf(op.getResult()).numRegisters());
-    });
-    if (most != 0)
-      thread.ptx(".reg .b32 " + name + "<" + Twine(most) + ">;", "", 0, {},
-                 /*hasEffects=*/true);
-  }
+  std::map<std::string, int64_t> counts;
+  int64_t started = 0;
+  kernel.walk([&](GroupMmaOp op) {
+    std::string &name = thread.products[op].sums;
+    if (op.getAcc()) {
+      name = "$";
+      return;
+    }
+    name = op.getAsync()     ? "%lowp_async" + std::to_string(started++) + "_"
+           : hasUniformA(op) ? "%lowp_uniform"
+                             : "%lowp_partial";
+    counts[name] =
+        std::max(counts[name], layoutOf(op.getResult()).numRegisters());
+  });
+  for (const auto &[name, count] : counts)
+    thread.ptx(".reg .b32 " + name + "<" + Twine(count) + ">;", "", 0, {},
+               /*hasEffects=*/true);
 }
 
 void lower(Thread &thread, GroupMmaOp op) {
   GroupMmaWriter(thread, op).write();
+}
+
+/// ptxas moves no wait across a branch. This one is taken if the elements of
+/// `tile` have a negative sum, so never.
+static void branchOnAll(Thread &thread, Value tile) {
+  Expr sum = thread.b.real(thread.b.getF32Type(), -0.0);
+  for (int64_t reg = 1; reg < layoutOf(tile).numRegisters(); ++reg)
+    sum = sum - thread.scalar(tile, reg);
+  thread.ptx("{\n\t.reg .pred never;\n\tsetp.lt.f32 never, $0, $1;\n"
+             "\t@never bar.warp.sync -1;\n\t}",
+             "f,f", 0, {thread.scalar(tile, 0), sum}, /*hasEffects=*/true);
+}
+
+/// The words of A are operands here too, so that nothing overwrites them early.
+void lower(Thread &thread, AwaitMmaOp op) {
+  if (op.getAfter())
+    branchOnAll(thread, op.getAfter());
+  ArrayRef<Value> words = thread.products[op.getStart()].words;
+  finishSums(
+      thread, op.getStart(), op.getResult(), "{\n", op.getLater().size(),
+      llvm::to_vector(llvm::seq(layoutOf(op.getResult()).numRegisters())),
+      words, SmallVector<std::string>(words.size(), "r"));
+}
+
+/// Each group waits on a barrier of its own, at which the other only arrives.
+void lower(Thread &thread, TurnOp op) {
+  constexpr int64_t kFirstBarrier = 2, kThreads = 2 * kGroupWarps * kWarpSize;
+  Expr group = thread.warp / kGroupWarps;
+  Turn step = op.getStep();
+  bool waits = step == Turn::Take || step == Turn::Close;
+  // Only the second group opens, and only the first closes.
+  Expr meets = step == Turn::Take || step == Turn::Pass ? thread.b.i1(true)
+                                                        : equal(group, !waits);
+  thread.ptx(Twine("@$0 bar.") + (waits ? "sync" : "arrive") + " $1, " +
+                 Twine(kThreads) + ";",
+             "b,r", 0, {meets, (waits ? group : group ^ 1) + kFirstBarrier},
+             /*hasEffects=*/true);
 }
 
 } // namespace lowp::tile

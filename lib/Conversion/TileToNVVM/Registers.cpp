@@ -31,7 +31,10 @@ static Element heldAt(Thread &thread, Value tile, const Coord &coord) {
 
 void lower(Thread &thread, BlockIdOp op) {
   Builder &b = thread.b;
-  op.replaceAllUsesWith(NVVM::BlockIdXOp::create(b, b.getI32Type()).getRes());
+  op.replaceAllUsesWith(
+      Value(op.getAnew() ? thread.ptx("mov.u32 $0, %ctaid.x;", "=r", 1, {},
+                                      /*hasEffects=*/true)[0]
+                         : b(NVVM::BlockIdXOp::create(b, b.getI32Type()))));
 }
 
 void lower(Thread &thread, IotaOp op) {
@@ -92,6 +95,10 @@ void lower(Thread &thread, ReshapeOp op) {
   });
 }
 
+void lower(Thread &thread, RelabelOp op) {
+  thread.define(op.getResult(), thread.elementsOf(op.getSource()));
+}
+
 void lower(Thread &thread, ConvertOp op) {
   defineByCoord(thread, op, [&](const Coord &coord) {
     return heldAt(thread, op.getSource(), coord);
@@ -125,6 +132,21 @@ static Expr swapLanes(Expr value, int64_t bits) {
                .getResult());
 }
 
+void lower(Thread &thread, SwapOp op) {
+  const Bases &lanes = layoutOf(op.getSource()).lanes;
+  auto lane = llvm::find(
+      lanes, along(op.getType().getRank(), op.getAxis(), op.getBit()));
+  defineByCoord(thread, op, [&](Coord coord) {
+    if (lane == lanes.end()) {
+      coord[op.getAxis()] ^= op.getBit();
+      return heldAt(thread, op.getSource(), coord);
+    }
+    Expr own = thread.scalar(heldAt(thread, op.getSource(), coord),
+                             op.getType().getElementType());
+    return Element{swapLanes(own, int64_t{1} << (lane - lanes.begin()))};
+  });
+}
+
 void lower(Thread &thread, ReduceOp op) {
   const Layout &source = layoutOf(op.getSource());
   unsigned axis = op.getAxis();
@@ -146,6 +168,11 @@ void lower(Thread &thread, ReduceOp op) {
     }
     return Element{total};
   });
+}
+
+void lower(Thread &thread, ToScalarOp op) {
+  op.replaceAllUsesWith(
+      Value(thread.uniform(thread.scalar(op.getSource(), 0))));
 }
 
 void lower(Thread &thread, PinOp op) {

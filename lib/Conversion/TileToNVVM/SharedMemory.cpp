@@ -269,7 +269,8 @@ void lower(Thread &thread, WriteOp op) {
   const Layout &layout = layoutOf(op.getValue());
   SharedType target = op.getTarget().getType();
   Type type = target.getElementType();
-  Access access(layout, target, Coord(layout.rank(), 0));
+  Coord origin(op.getOrigin().value_or(Coord(layout.rank(), 0)));
+  Access access(layout, target, origin);
   // Every target that has boxes has `stmatrix`, which takes a whole warp.
   if (target.holdsBoxes() && b.sm >= kFirstSmWithBoxes &&
       llvm::none_of(layout.lanes, isZero))
@@ -284,7 +285,7 @@ void lower(Thread &thread, WriteOp op) {
           llvm::map_to_vector(run, [&](int64_t reg) { return elements[reg]; }),
           type);
       Value address = thread.sharedPointer(
-          addresser.addressOf(layout.coordOf(run.front())));
+          addresser.addressOf(layout.coordOf(run.front()) + origin));
       if (access.byMatrices) {
         NVVM::StMatrixOp::create(
             b, address, llvm::to_vector_of<Value>(words), access.order(),

@@ -198,6 +198,13 @@ void Thread::inOneThreadOf(int64_t warpIndex, function_ref<void()> body) {
   });
 }
 
+Expr Thread::uniform(Value value) {
+  return b(NVVM::ShflOp::create(b, b.getI32Type(), b.i32(-1), value, b.i32(0),
+                                b.i32(kWarpSize - 1), NVVM::ShflKind::idx,
+                                UnitAttr())
+               .getResult());
+}
+
 void Thread::barrier() {
   if (barrierThreads == 0)
     NVVM::Barrier0Op::create(b);

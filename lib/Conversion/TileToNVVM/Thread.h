@@ -85,6 +85,9 @@ public:
   Expr isOwner(const Layout &layout);
   /// Runs `body` in one thread of a warp, which is the same one each time.
   void inOneThreadOf(int64_t warpIndex, llvm::function_ref<void()> body);
+  /// An i32 that is alike in all lanes, such that it can steer branches and
+  /// fill uniform registers.
+  Expr uniform(mlir::Value value);
   /// Waits for the threads that run the same code.
   void barrier();
 
@@ -110,6 +113,14 @@ public:
   int64_t barrierThreads = 0;
   /// How far past `sharedBase` each value of shared type starts.
   llvm::DenseMap<mlir::Value, Address> buffers;
+  struct Product {
+    /// What the names of the PTX registers of its sums start with.
+    std::string sums;
+    /// The registers of A that it reads, if it is async.
+    llvm::SmallVector<mlir::Value> words;
+  };
+  /// For each `group_mma`.
+  llvm::DenseMap<mlir::Operation *, Product> products;
 
 private:
   /// Node-based, so that defining a tile leaves references to others valid.
@@ -153,6 +164,8 @@ void lower(Thread &thread, AwaitSentOp op);
 /// Once, at the start of a kernel.
 void declarePartialSums(Thread &thread, mlir::Block &kernel);
 void lower(Thread &thread, GroupMmaOp op);
+void lower(Thread &thread, AwaitMmaOp op);
+void lower(Thread &thread, TurnOp op);
 
 // Registers.cpp
 void lower(Thread &thread, BlockIdOp op);
@@ -162,8 +175,11 @@ void lower(Thread &thread, ConcatOp op);
 void lower(Thread &thread, BroadcastOp op);
 void lower(Thread &thread, TransposeOp op);
 void lower(Thread &thread, ReshapeOp op);
+void lower(Thread &thread, RelabelOp op);
 void lower(Thread &thread, ConvertOp op);
+void lower(Thread &thread, SwapOp op);
 void lower(Thread &thread, ReduceOp op);
+void lower(Thread &thread, ToScalarOp op);
 void lower(Thread &thread, PinOp op);
 void lower(Thread &thread, Exp2Op op);
 void lower(Thread &thread, MmaOp op);

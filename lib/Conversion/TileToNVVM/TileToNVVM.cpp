@@ -128,7 +128,7 @@ public:
     b.setInsertionPointToStart(&body);
     declarePartialSums(thread, body);
     if (body.walk([](Operation *op) {
-              return isa<RolesOp, GroupMmaOp, SendBoxOp>(op)
+              return isa<RolesOp, GroupMmaOp, SendBoxOp, TurnOp>(op)
                          ? WalkResult::interrupt()
                          : WalkResult::advance();
             })
@@ -150,14 +150,10 @@ public:
   }
 
 private:
-  /// What one lane broadcasts can steer branches and fill uniform registers.
   void readWarp(Block &body) {
     b.setInsertionPointToStart(&body);
     Expr id = b(NVVM::ThreadIdXOp::create(b, b.getI32Type()));
-    thread.warp = b(NVVM::ShflOp::create(
-                        b, b.getI32Type(), b.i32(-1), id / kWarpSize, b.i32(0),
-                        b.i32(kWarpSize - 1), NVVM::ShflKind::idx, UnitAttr())
-                        .getResult());
+    thread.warp = thread.uniform(id / kWarpSize);
   }
 
   /// Most addresses derive from the thread's id. Hoisting them out of an
@@ -194,13 +190,14 @@ private:
 
   void lowerOp(Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
-        .Case<AllocOp, ArriveOp, AtomicOp, AwaitLaunchesOp, AwaitPhaseOp,
-              AwaitSentOp, BarrierOp, BlockIdOp, BroadcastOp, CommitOp,
-              ConcatOp, ConvertOp, CopyAsyncOp, CopyBoxOp, CopyRunsOp, DecodeOp,
-              DecodeBytesOp, DecodeFloatsOp, DecodeUnpackedOp, Exp2Op,
+        .Case<AllocOp, ArriveOp, AtomicOp, AwaitLaunchesOp, AwaitMmaOp,
+              AwaitPhaseOp, AwaitSentOp, BarrierOp, BlockIdOp, BroadcastOp,
+              CommitOp, ConcatOp, ConvertOp, CopyAsyncOp, CopyBoxOp, CopyRunsOp,
+              DecodeOp, DecodeBytesOp, DecodeFloatsOp, DecodeUnpackedOp, Exp2Op,
               GroupMmaOp, InitPhasesOp, IotaOp, LoadOp, MmaOp, NarrowOp, PinOp,
-              PublishOp, ReadOp, ReduceOp, ReshapeOp, SendBoxOp, SignalOp,
-              SliceOp, StoreOp, TransposeOp, ViewOp, WaitOp, WidenOp, WriteOp>(
+              PublishOp, ReadOp, ReduceOp, RelabelOp, ReshapeOp, SendBoxOp,
+              SignalOp, SliceOp, StoreOp, SwapOp, ToScalarOp, TransposeOp,
+              TurnOp, ViewOp, WaitOp, WidenOp, WriteOp>(
             [&](auto op) { lower(thread, op); })
         .Case([&](tensor::SplatOp op) { splat(op, op.getInput()); })
         .Case([&](RolesOp op) { lowerRoles(op); })
@@ -222,16 +219,29 @@ private:
     thread.define(tile, Elements(layoutOf(tile).numRegisters(), {scalar}));
   }
 
+  /// Narrow elements cross control flow in words, if they fill those.
+  static bool travelsInWords(Value tile) {
+    int64_t bits = elementBits(tile.getType());
+    return (bits == 8 || bits == 16) &&
+           layoutOf(tile).numRegisters() * bits % kWordBits == 0;
+  }
+
   /// Control flow carries the scalars first, then each tile's registers.
   SmallVector<Value> flatten(ValueRange values) {
     SmallVector<Value> flat;
     for (Value value : values)
       if (!isTile(value.getType()))
         flat.push_back(value);
-    for (Value value : values)
-      if (isTile(value.getType()))
+    for (Value value : values) {
+      if (!isTile(value.getType()))
+        continue;
+      if (travelsInWords(value))
+        llvm::append_range(flat, thread.pack(thread.elementsOf(value),
+                                             getElementTypeOrSelf(value)));
+      else
         for (int64_t reg : llvm::seq(layoutOf(value).numRegisters()))
           flat.push_back(thread.scalar(value, reg));
+    }
     return flat;
   }
 
@@ -240,9 +250,15 @@ private:
     for (Value value : values) {
       if (!isTile(value.getType()))
         continue;
-      Elements elements(layoutOf(value).numRegisters());
-      for (Element &element : elements)
-        element.value = next(getElementTypeOrSelf(value));
+      Type type = getElementTypeOrSelf(value);
+      Elements elements;
+      while (std::ssize(elements) < layoutOf(value).numRegisters()) {
+        if (travelsInWords(value))
+          thread.unpack(b(next(b.getI32Type())), kWordBits / elementBits(type),
+                        type, elements);
+        else
+          elements.push_back({next(type)});
+      }
       thread.define(value, std::move(elements));
     }
   }

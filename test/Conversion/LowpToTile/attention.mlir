@@ -25,7 +25,7 @@ func.func @two_kinds_of_half(%q: !q, %k: !k) -> !q {
 
 !t = tensor<1x2x4x?xf16>
 func.func @dynamic_head_size(%t: !t) -> !t {
-  // expected-error @+2 {{the last axis of an attention's q or v is dynamic, or longer than 256}}
+  // expected-error @+2 {{the last axis of an attention's q, k or v is dynamic, empty or longer than 256}}
   // expected-note @+1 {{give it a static size of at most that}}
   %o = lowp.attention %t, %t, %t : (!t, !t, !t) -> !t
   return %o : !t

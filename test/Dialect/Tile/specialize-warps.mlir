@@ -81,3 +81,15 @@ func.func @boxes_are_swizzled(%in: !llvm.ptr, %at: i32) attributes {lowp_tile.th
   %box = lowp_tile.fetch_box %in[%at, %at] : !lowp_tile.shared<1x64x16xf16, #plain>
   return
 }
+
+// -----
+
+#boxes = #lowp_tile.memory<offsets = [[0, 0, 1], [0, 0, 2], [0, 0, 4], [0, 0, 8], [0, 1, 0], [0, 2, 0], [0, 4, 8]], strides = [0, 128, 1024]>
+func.func @one_ring_of_two_shapes(%in: !llvm.ptr, %at: i32, %again: i1) attributes {lowp_tile.threads = 128} {
+  %box = lowp_tile.fetch_box %in[%at, %at] {lowp_tile.ring = array<i64: 0, 2>} : !lowp_tile.shared<1x64x16xf16, #boxes>
+  scf.if %again {
+    // expected-error @below {{shares a ring with other fetches than those of an earlier block}}
+    %other = lowp_tile.fetch_box %in[%at, %at] {lowp_tile.ring = array<i64: 0, 2>} : !lowp_tile.shared<1x64x16xbf16, #boxes>
+  }
+  return
+}

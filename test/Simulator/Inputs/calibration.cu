@@ -119,3 +119,20 @@ extern "C" __global__ void clamps(const int *in, int *out) {
   out[i] = __vimin_s32_relu(in[i], in[31 - i]);
   out[32 + i] = __vimax_s32_relu(in[i], in[31 - i]);
 }
+
+// Two warps take turns at one number, as the groups of an attention do at the
+// tensor cores. CUDA C++ has no function for a named barrier.
+extern "C" __global__ void turns(const int *in, int *out) {
+  __shared__ int numbers[32];
+  unsigned own = threadIdx.x / 32, lane = threadIdx.x % 32;
+  if (own == 1) {
+    numbers[lane] = in[lane];
+    asm volatile("bar.arrive 2, 64;" ::: "memory");
+  }
+  for (unsigned step = own; step < 6; step += 2) {
+    asm volatile("bar.sync %0, 64;" ::"r"(2 + own) : "memory");
+    out[32 * step + lane] = numbers[lane] = 3 * numbers[lane] + own;
+    if (step < 5)
+      asm volatile("bar.arrive %0, 64;" ::"r"(3 - own) : "memory");
+  }
+}

@@ -148,6 +148,10 @@ public:
   /// part of a qtensor: the caller's buffer if it is returned, and otherwise
   /// workspace. Call it outside any branch.
   Buffer defineResult(mlir::Value value, llvm::ArrayRef<tile::Expr> sizes);
+  /// Finds memory for all parts of a result that updates an operand, which may
+  /// be the operand's own. Unless the op `overwrites` it all, it then holds
+  /// that operand.
+  Buffers defineUpdate(mlir::OpResult value, bool overwrites);
   /// Makes `source` the tensor `value`, or its next part. Copies only to change
   /// the bits that an element takes.
   void defineAlias(mlir::Value value, Buffer source);
@@ -180,6 +184,8 @@ private:
 
   Buffers readArgument(tile::Builder &b, mlir::Value argument);
   Buffer resultBuffer(unsigned index, llvm::ArrayRef<tile::Expr> sizes);
+  /// Copies, unless the two are tied and the caller gave them one memory.
+  void carryOver(const Buffer &source, const Buffer &target, bool isTied);
   std::optional<Buffer> placeInConcat(mlir::Value value,
                                       llvm::ArrayRef<tile::Expr> sizes);
 

@@ -2,34 +2,24 @@
 
 #include "Attention.h"
 
-#include "../Matmul/Operand.h"
-
 using namespace mlir;
 
 namespace lowp::attention {
 
-static constexpr int64_t kWidestHead = 256;
-/// Sums of a few positions and lengths then fit an i32.
-static constexpr int64_t kMostTokens = int64_t{1} << 28;
-
-/// Requires that the term's sizes are those of earlier ones, and adds its own.
-static void agreeOnSizes(const AttentionOp::Term &term, ArrayRef<Expr> given,
-                         Point &sizes) {
-  for (auto [label, size] : llvm::zip_equal(term.labels, given)) {
-    bool areStarts = label == AttentionOp::kStartsLabel;
-    if (areStarts)
-      require(size > 0, term.name + " of an attention has no entry");
-    char key = areStarts ? 'b' : label;
-    Expr own = areStarts ? size - 1 : size, &known = sizes[key];
-    known =
-        !known ? own
-               : requireEqual(
-                     own, known,
-                     term.name + " gives the attention's axis '" + Twine(key) +
-                         "' the size {0}, but an earlier operand gives it {1}" +
-                         (term.name == "bias"
-                              ? "; to broadcast, write a 1 in its type"
-                              : ""));
+static void defineOutput(Call &call, const LabelledValue &term,
+                         FunctionLowering &lowering) {
+  FusedResults fused(term.value, lowering,
+                     sizesOfResult(call.b, term, "attention", call.sizes));
+  call.output = {term, {fused.y}};
+  call.storesOutput = fused.storesY;
+  for (QuantizeOp op : fused.quantizes)
+    call.quantizes.push_back(
+        {op, {{"", op, term.labels}, lowering.buffers(op)}});
+  for (plan::AmaxOp op : fused.amaxes) {
+    std::string kept;
+    for (int64_t axis : op.getKept())
+      kept += term.labels[axis];
+    call.amaxes.push_back({{"", op, kept}, lowering.buffers(op)});
   }
 }
 
@@ -50,18 +40,14 @@ static void findSizes(Call &call, FunctionLowering &lowering) {
   Point &sizes = call.sizes;
   for (const AttentionOp::Term &term : call.op.getTerms()) {
     Operand &operand = *slots.at(term.name);
-    operand.term = term;
-    if (term.value.getDefiningOp() != call.op) {
-      operand.parts = lowering.buffers(term.value);
-      agreeOnSizes(term, operand.buffer().sizes, sizes);
-      continue;
-    }
-    Exprs own;
-    for (auto [label, size] :
-         llvm::zip_equal(term.labels, getTensorShape(term.value.getType())))
-      own.push_back(ShapedType::isStatic(size) ? b.i64(size) : sizes.at(label));
-    agreeOnSizes(term, own, sizes);
-    operand.parts = {lowering.defineResult(term.value, own)};
+    if (term.value.getDefiningOp() != call.op)
+      operand = readOperand(term, "attention", sizes, lowering);
+    else if (&operand == &call.output)
+      defineOutput(call, term, lowering);
+    else
+      operand = {term,
+                 {lowering.defineResult(
+                     term.value, sizesOfResult(b, term, "attention", sizes))}};
   }
 
   Expr heads = sizes['h'], keyHeads = max(sizes['g'], 1);
@@ -83,20 +69,6 @@ static void findSizes(Call &call, FunctionLowering &lowering) {
   call.keyRoom = room.i32();
   for (Expr &size : llvm::make_second_range(sizes))
     size = size.i32();
-}
-
-/// Makes each token of q, k or v a run of aligned vectors.
-static void alignTokens(Operand &operand, FunctionLowering &lowering) {
-  StringRef labels = operand.term.labels;
-  auto token = static_cast<int64_t>(labels.find_first_of("snr"));
-  int64_t last = std::ssize(labels) - 1;
-  auto others = llvm::to_vector(llvm::seq(last));
-  llvm::erase(others, token);
-  matmul::Operand lines(lowering.run(), operand.buffer(), others, token, last);
-  lines.align(
-      lowering, operand.term.name,
-      {.transposes = false, .op = "attention", .length = "the head size"});
-  operand.parts.front() = lines.buffer;
 }
 
 /// As many as give each SM a few blocks, if each then has some steps to take.
@@ -133,9 +105,14 @@ static void launchTiles(const Call &call, const Tiling &tiling,
       llvm::formatv("attention_{0}x{1}", tiling.rows, tiling.keys);
   func::FuncOp kernel = b.launch(
       lowering.kernelName(name), tiling.warps, blocks * parts.count, [&] {
-        Place place(call, tiling, tiles, parts.count);
-        emitResults(call, tiling, place, parts,
-                    emitKeyLoop(call, tiling, place));
+        Place place(call, tiling, b.blockId(), tiles, parts.count);
+        Sums sums = (call.recipe.byGroups ? emitGroupLoop
+                                          : emitWarpLoop)(call, tiling, place);
+        // Finding the place again saves the loop registers.
+        Expr block = b(tile::BlockIdOp::create(b, /*anew=*/true));
+        emitResults(call, tiling,
+                    Place(call, tiling, block, tiles, parts.count), parts,
+                    sums);
       });
   // Without this, ptxas would trade registers for blocks that do not fit
   // anyway.
@@ -149,25 +126,21 @@ static void launchTiles(const Call &call, const Tiling &tiling,
   });
 }
 
-static void launchVariants(const Call &call, FunctionLowering &lowering) {
-  Expr rows = call.size('s') * call.group;
-  if (call.queryStarts)
-    rows = ceilDiv(rows, max(call.size('b'), 1));
-  auto launch = [&](int64_t mostRows) {
-    launchTiles(call, Tiling(call.recipe, mostRows), lowering);
-  };
-  if (std::optional<int64_t> known = rows.constant())
-    return launch(*known);
-  call.b.when(
-      rows <= Tiling::kMostSplitRows, [&] { launch(Tiling::kFewestRows); },
-      [&] { launch(kMostTokens); });
+/// Why a target that has wgmma cannot use it for this attention.
+static StringRef findObstacle(const Recipe &recipe) {
+  if (recipe.pageRows % 8 != 0)
+    return "its pages do not have a static multiple of 8 rows";
+  return recipe.splitsHalves() ? "one of q and k is f16 and the other bf16"
+                               : "";
 }
 
 static void remarkOnSlowPaths(AttentionOp op, const Recipe &recipe,
-                              const TargetInfo &target) {
-  if (target.groupMacsPerClock != 0)
+                              bool hasTallTiles, const TargetInfo &target) {
+  if (target.groupMacsPerClock != 0 && hasTallTiles &&
+      !findObstacle(recipe).empty())
     emitRemark(op.getLoc()) << "this attention uses mma.sync and not wgmma, "
-                               "and widens any FP8 operand to 16 bits";
+                               "and widens any FP8 operand to 16 bits, because "
+                            << findObstacle(recipe);
   else if (op.getAccumulate() != Accumulate::Exact &&
            target.sm < tile::kFirstSmWithFp8 &&
            (isNarrowFloat(recipe.value) ||
@@ -176,30 +149,55 @@ static void remarkOnSlowPaths(AttentionOp op, const Recipe &recipe,
         << target.name
         << " has no FP8 tensor cores, so this attention "
            "widens its FP8 operands to 16 bits in registers";
-  if (recipe.logits.left.isBF16() &&
-      (recipe.query.isF16() || recipe.key.isF16()))
+  if (recipe.splitsHalves())
     emitRemark(op.getLoc())
         << "this attention splits f16 into two bf16, which doubles the work of "
            "its logits; give q and k one type to avoid that";
+}
+
+static void launchVariants(Call &call, FunctionLowering &lowering) {
+  const TargetInfo &target = lowering.target();
+  Expr rows = call.size('s') * call.group;
+  if (call.queryStarts)
+    rows = ceilDiv(rows, max(call.size('b'), 1));
+  Expr isShort = rows <= Tiling::kMostSplitRows;
+  bool mayUseGroups =
+      target.groupMacsPerClock != 0 && findObstacle(call.recipe).empty();
+  // Groups take even a tile of few rows faster than its keys arrive, so they
+  // serve a batch that has room for a long prompt.
+  constexpr int64_t kLongPromptRows = 1024;
+  if (call.queryStarts && mayUseGroups)
+    isShort = isShort & ((call.size('s') - call.size('b')).i64() * call.group <
+                         kLongPromptRows);
+  bool hasTallTiles = isShort.constant() != 1;
+  bool byGroups = mayUseGroups && hasTallTiles;
+  remarkOnSlowPaths(call.op, call.recipe, hasTallTiles, target);
+  for (Operand *operand : {&call.q, &call.k, &call.v})
+    operand->align(lowering, byGroups && operand != &call.q);
+
+  auto launch = [&](const Call &variant, int64_t mostRows) {
+    launchTiles(variant, Tiling(variant.recipe, mostRows, target), lowering);
+  };
+  call.b.when(
+      isShort,
+      [&] { launch(call, rows.constant().value_or(Tiling::kFewestRows)); },
+      [&] {
+        Call tall = call;
+        tall.recipe = Recipe(call.op, target, byGroups);
+        launch(tall, kMostTokens);
+      });
 }
 
 } // namespace lowp::attention
 
 LogicalResult lowp::lower(AttentionOp op, FunctionLowering &lowering) {
   using namespace attention;
-  Recipe recipe(op, lowering.target());
+  Recipe recipe(op, lowering.target(), /*byGroups=*/false);
   for (int64_t size : {recipe.depth, recipe.width})
-    if (ShapedType::isDynamic(size) || size > kWidestHead)
-      return refuse(op.getLoc(),
-                    "the last axis of an attention's q or v is dynamic, or "
-                    "longer than " +
-                        Twine(kWidestHead),
-                    "give it a static size of at most that");
-  remarkOnSlowPaths(op, recipe, lowering.target());
+    if (failed(checkHeadSize(op, size)))
+      return failure();
   Call call{.op = op, .b = lowering.run(), .recipe = recipe};
   findSizes(call, lowering);
-  for (Operand *operand : {&call.q, &call.k, &call.v})
-    alignTokens(*operand, lowering);
   launchVariants(call, lowering);
   return success();
 }

@@ -3,37 +3,11 @@
 #ifndef LOWP_CONVERSION_LOWPTOTILE_ATTENTION_ATTENTION_H
 #define LOWP_CONVERSION_LOWPTOTILE_ATTENTION_ATTENTION_H
 
+#include "../FusedResults.h"
+#include "Operand.h"
 #include "Tiling.h"
 
-#include <map>
-
 namespace lowp::attention {
-
-/// Coordinates by the op's labels, as i32 scalars or tiles of one layout. Those
-/// that it lacks are 0.
-using Point = std::map<char, Expr>;
-
-/// An operand or a result, which is addressed by the labels of its axes.
-struct Operand {
-  explicit operator bool() const { return !parts.empty(); }
-  const Buffer &buffer() const { return parts.front(); }
-  Expr stride(char label) const {
-    return buffer().strides[term.labels.find(label)];
-  }
-
-  // Inside a kernel. A mask is a tile.
-  Exprs coordsOf(const Point &point) const;
-  Expr offsetAt(const Point &point) const;
-  /// A float or an i1, as f32 or i1.
-  Expr load(const Point &point, Expr mask) const;
-  /// An i32 of a one-dimensional operand, as a scalar.
-  Expr entry(Expr index) const;
-  /// As f32, or 1 if the operand has no scales.
-  Expr loadScales(const Point &point, Expr mask) const;
-
-  AttentionOp::Term term;
-  Buffers parts;
-};
 
 /// One call of an attention, as host values.
 struct Call {
@@ -48,6 +22,11 @@ struct Call {
   Point sizes;
   /// The query heads of a key head, and the keys that a sequence has room for.
   Expr group, keyRoom;
+
+  /// What the kernels make of the output, with its labels.
+  bool storesOutput = true;
+  llvm::SmallVector<std::pair<QuantizeOp, Operand>, 1> quantizes;
+  llvm::SmallVector<Operand, 1> amaxes;
 };
 
 /// Blocks that share out the keys each give a result for their own. These have
@@ -73,7 +52,8 @@ struct Rows {
 class Place {
 public:
   /// `tiles` is what `countTiles` gave, and `parts` is a host value too.
-  Place(const Call &call, const Tiling &tiling, Expr tiles, Expr parts);
+  Place(const Call &call, const Tiling &tiling, Expr block, Expr tiles,
+        Expr parts);
   /// On the host: the tiles of one key head, as an i64. With packed sequences
   /// some may be idle.
   static Expr countTiles(const Call &call, const Tiling &tiling);
@@ -83,6 +63,9 @@ public:
   /// The mask and the window show a query the keys from the first of these up
   /// to the second.
   std::pair<Expr, Expr> shownTo(Expr query) const;
+  /// Whether a key of the tile from `first` is to be read. Pages that a window
+  /// has passed may hold anything.
+  Expr isRead(Expr first, Expr key) const;
   /// Where the tile of keys from `first` lies in k and v. They run along
   /// `axis`.
   Point findKeys(Expr first, const Layout &layout, unsigned axis) const;
@@ -91,11 +74,16 @@ public:
   Expr sequence, keyHead, part, firstKey;
   /// The sequence's keys, and the steps over them that this block takes.
   Expr keyCount, begin, end;
+  /// No row is shown a key before this one.
+  Expr firstShown;
   /// Every row is shown the keys from the first of these up to the second.
   std::pair<Expr, Expr> shownToAll;
 
 private:
   void findPadded(Expr index, Expr tiles);
+  Expr foldStarts(const Operand &starts, Expr count, Expr room,
+                  tile::Combiner combiner, Expr identity,
+                  llvm::function_ref<Expr(Expr, Expr)> term) const;
   void findPacked(Expr index);
   void findSteps(Expr parts);
   Expr findPages(Expr first, const Layout &layout, unsigned axis) const;
@@ -109,8 +97,16 @@ private:
 /// What a block's rows have summed. A key's weight is `exp2(logit - base)`, for
 /// a logit in base 2.
 struct Sums {
-  /// In `Tiling::perRow`. Without any key, `base` is minus infinity.
-  Expr base, total;
+  /// Before any key.
+  static Sums start(const Call &call, const Tiling &tiling);
+  /// As a loop carries them.
+  Exprs pack() const;
+  static Sums unpack(const Call &call, llvm::ArrayRef<Expr> state);
+
+  /// In `Tiling::perRow`. Without any key, it is minus infinity.
+  Expr base;
+  /// The weights that each thread of a row has seen.
+  Expr total;
   /// Only where v has scales along its keys: the largest product of a weight
   /// and its scale, over 2 to the power of `Recipe::weightShift`.
   Expr largest;
@@ -121,7 +117,8 @@ struct Sums {
 };
 
 /// Inside a kernel.
-Sums emitKeyLoop(const Call &call, const Tiling &tiling, const Place &place);
+Sums emitWarpLoop(const Call &call, const Tiling &tiling, const Place &place);
+Sums emitGroupLoop(const Call &call, const Tiling &tiling, const Place &place);
 void emitResults(const Call &call, const Tiling &tiling, const Place &place,
                  const Parts &parts, const Sums &sums);
 

@@ -8,6 +8,23 @@ namespace lowp::attention {
 
 static Expr clampTo(Expr value, Expr most) { return min(max(value, 0), most); }
 
+/// The quotient and the remainder, by a reciprocal that the host makes of
+/// `divisor`. A GPU divides in vector registers, and would keep all that
+/// follows from a block's number there.
+static std::pair<Expr, Expr> divide(Expr number, Expr divisor) {
+  Builder &b = number.getBuilder();
+  if (divisor.constant())
+    return {number / divisor, number % divisor};
+  Expr reciprocal =
+      b.onHost([&] { return (b.i64(UINT32_MAX) / divisor).i32(); });
+  auto widen = [&](Expr x) { return x.unsignedTo(b.getI64Type()); };
+  Expr quotient = (widen(number) * widen(reciprocal) >> 32).i32();
+  // Below 2^31, that is at most 1 short.
+  quotient =
+      select(number - quotient * divisor >= divisor, quotient + 1, quotient);
+  return {quotient, number - quotient * divisor};
+}
+
 Expr Place::countTiles(const Call &call, const Tiling &tiling) {
   Expr tiles = ceilDiv(call.size('s').i64() * call.group, tiling.rows);
   if (!call.queryStarts)
@@ -16,24 +33,26 @@ Expr Place::countTiles(const Call &call, const Tiling &tiling) {
   return select(tiles > 0, tiles + call.size('b') + 1, tiles);
 }
 
-Place::Place(const Call &call, const Tiling &tiling, Expr tiles, Expr parts)
+Place::Place(const Call &call, const Tiling &tiling, Expr block, Expr tiles,
+             Expr parts)
     : call(call), tiling(tiling), b(call.b) {
-  tiles = max(tiles, 1).i32();
-  part = b.blockId() % parts;
-  Expr index = b.blockId() / parts;
-  keyHead = index / tiles;
+  tiles = b.onHost([&] { return max(tiles, 1).i32(); });
+  Expr index;
+  std::tie(index, part) = divide(block, parts);
+  std::tie(keyHead, index) = divide(index, tiles);
   // Under a causal mask the last tiles take longest, so they start first.
-  index = tiles - 1 - index % tiles;
+  index = tiles - 1 - index;
   if (call.queryStarts)
     findPacked(index);
   else
-    findPadded(index, tiles / max(call.size('b'), 1));
+    findPadded(index, b.onHost([&] {
+      return max(tiles / max(call.size('b'), 1), 1);
+    }));
   findSteps(parts);
 }
 
 void Place::findPadded(Expr index, Expr tiles) {
-  sequence = index / max(tiles, 1);
-  tile = index % max(tiles, 1);
+  std::tie(sequence, tile) = divide(index, tiles);
   firstQuery = firstKey = b.i32(0);
   auto lengthOf = [&](const Operand &lengths, Expr room) {
     return lengths ? clampTo(lengths.entry(sequence), room) : room;
@@ -43,33 +62,56 @@ void Place::findPadded(Expr index, Expr tiles) {
   keyCount = lengthOf(call.keyLengths, call.keyRoom);
 }
 
-/// Walks over the runs of queries: those before all sequences, each sequence's,
-/// and those after them. It stops advancing at the run that has the tile.
+/// Combines `identity` and a term for each of the first `count` starts, which
+/// is made of its number and its clamped value. Each warp does all of that.
+Expr Place::foldStarts(const Operand &starts, Expr count, Expr room,
+                       tile::Combiner combiner, Expr identity,
+                       function_ref<Expr(Expr, Expr)> term) const {
+  constexpr int64_t kAtOnce = 4 * tile::kWarpSize;
+  Layout layout = Layout::blocked({kAtOnce}, 1, 1);
+  layout.warps.assign(llvm::Log2_64(tiling.warps), {0});
+  Expr all = b.loop(
+      b.i32(0), ceilDiv(count, kAtOnce), b.broadcast(identity, layout),
+      [&](Expr trip, Exprs carried) {
+        Expr number = b.iota(layout, 0) + trip * kAtOnce,
+             exists = number < count;
+        Expr start = clampTo(
+            starts.load({{AttentionOp::kStartsLabel, number}}, exists), room);
+        Expr own = select(exists, term(number, start), identity);
+        return Exprs{combiner == tile::Combiner::Min ? min(carried[0], own)
+                                                     : max(carried[0], own)};
+      })[0];
+  return b(tile::ToScalarOp::create(b, Value(b.reduce(combiner, all, 0))));
+}
+
+/// The runs of queries are those before all sequences, each sequence's, and
+/// those after them. The tiles of run r are numbered from r plus the whole
+/// tiles that would fit before it. So a start rules out all later runs from
+/// some number on, whether or not the starts are in order.
 void Place::findPacked(Expr index) {
   Expr sequences = call.size('b'), zero = b.i32(0);
   auto endOf = [&](const Operand &starts, Expr run, Expr first, Expr room) {
-    if (!starts)
-      return first;
     Expr entry = starts.entry(min(run, sequences));
     return select(run > sequences, room, min(max(entry, first), room));
   };
-  // These are the run, the tile in it, its first query and its first key.
-  Exprs found = b.loop(
-      zero, sequences + 1, {zero, index, zero, zero}, [&](Expr run, Exprs at) {
-        Expr end = endOf(call.queryStarts, run, at[2], call.size('s'));
-        Expr tiles = ceilDiv((end - at[2]) * call.group, tiling.rows);
-        Exprs next = {run + 1, at[1] - tiles, end,
-                      endOf(call.keyStarts, run, at[3], call.keyRoom)};
-        Expr passes = equal(at[0], run) & (at[1] >= tiles);
-        for (auto [to, from] : llvm::zip_equal(at, next))
-          to = select(passes, from, to);
-        return at;
-      });
-  Expr run = found[0], isSequence = (run > 0) & (run <= sequences);
+  auto tilesBefore = [&](Expr query) {
+    return query * call.group / tiling.rows;
+  };
+  Expr run = foldStarts(call.queryStarts, sequences + 1, call.size('s'),
+                        tile::Combiner::Min, sequences + 1,
+                        [&](Expr number, Expr start) {
+                          return max(number, index - tilesBefore(start));
+                        });
+  auto firstOf = [&](const Operand &starts, Expr room) {
+    return starts ? foldStarts(starts, run, room, tile::Combiner::Max, zero,
+                               [](Expr, Expr start) { return start; })
+                  : zero;
+  };
+  Expr isSequence = (run > 0) & (run <= sequences);
   sequence = run - 1;
-  tile = found[1];
-  firstQuery = found[2];
-  firstKey = found[3];
+  firstQuery = firstOf(call.queryStarts, call.size('s'));
+  firstKey = firstOf(call.keyStarts, call.keyRoom);
+  tile = index - run - tilesBefore(firstQuery);
   storedQueries =
       endOf(call.queryStarts, run, firstQuery, call.size('s')) - firstQuery;
   queryCount = select(isSequence, storedQueries, zero);
@@ -90,6 +132,7 @@ void Place::findSteps(Expr parts) {
   auto [firstFrom, firstTo] = shownTo(first);
   auto [lastFrom, lastTo] = shownTo(last);
   shownToAll = {lastFrom, firstTo};
+  firstShown = firstFrom;
   begin = firstFrom / tiling.keys;
   end = select(first <= last, ceilDiv(max(lastTo, 0), tiling.keys), begin);
   if (parts.constant() == 1)
@@ -144,6 +187,13 @@ Expr Place::findPages(Expr first, const Layout &layout, unsigned axis) const {
         lookUp(b.broadcast(first + start, layout.resized(0, 1).resized(1, 1))),
         onePage));
   return b.convert(b.concat(pages, axis), layout);
+}
+
+Expr Place::isRead(Expr first, Expr key) const {
+  Expr exists = key < keyCount - first;
+  return call.pages && firstShown.constant() != 0
+             ? exists & (key >= firstShown - first)
+             : exists;
 }
 
 Point Place::findKeys(Expr first, const Layout &layout, unsigned axis) const {

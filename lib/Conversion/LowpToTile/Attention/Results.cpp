@@ -3,7 +3,10 @@
 #include "Attention.h"
 
 #include "../Floats.h"
+#include "../Quantize/Box.h"
+#include "../Quantize/Rules.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <numbers>
 
@@ -31,36 +34,111 @@ static void storeLse(const Call &call, const Point &point, Expr mask,
                 inBase2 * realLike(inBase2, std::numbers::ln2));
 }
 
-/// On the host: whether rows of `buffer` can be written in runs of `vector`.
-static Expr takesVectors(Builder &b, const Buffer &buffer, int64_t vector) {
-  Expr multiples = buffer.sizes.back();
-  for (Expr stride : ArrayRef(buffer.strides).drop_back())
-    multiples = multiples | stride;
-  Expr address = b(host::AddressOp::create(b, buffer.pointer));
-  return equal(buffer.strides.back(), 1) & equal(multiples & (vector - 1), 0) &
-         equal(address & (vector * buffer.bits / 8 - 1), 0);
-}
+namespace {
+/// Runs of a tile's channels, [rows, channels], which follow one another.
+struct Outputs {
+  /// `point` and `areStored` are of the rows. A thread has `vector`
+  /// neighbouring channels.
+  const Call &call;
+  Point point;
+  Expr areStored;
+  int64_t vector;
+  Exprs runs;
 
-static void storeOutputs(const Call &call, const Tiling &tiling,
-                         const Rows &rows, const Operand &target,
-                         ArrayRef<Expr> outputs) {
-  Builder &b = call.b;
-  const Buffer &buffer = target.buffer();
-  auto store = [&](int64_t vector) {
-    Expr channel = b.iota(tiling.output, 1);
-    Expr stride = vector > 1 ? b.i64(1) : target.stride('e');
-    for (auto [run, values] : llvm::enumerate(outputs)) {
-      auto first = static_cast<int64_t>(run) * tiling.output.shape()[1];
-      b.store(values.to(buffer.element), buffer.pointer,
-              target.offsetAt(rows.point) + (channel.i64() + first) * stride,
-              rows.areStored & (channel < call.recipe.width - first), vector);
+  /// Sets the channels in `at`, and returns the mask.
+  Expr locate(size_t run, Point &at) const {
+    const Layout &layout = areStored.layout();
+    at = point;
+    at['e'] =
+        call.b.iota(layout, 1) + static_cast<int64_t>(run) * layout.shape()[1];
+    return areStored & (at['e'] < call.recipe.width);
+  }
+
+  void store(Operand target, ArrayRef<Expr> values) const {
+    Builder &b = call.b;
+    Buffer &buffer = target.parts.front();
+    auto storeAll = [&](int64_t length) {
+      for (auto [run, tile] : llvm::enumerate(values)) {
+        Point at;
+        Expr mask = locate(run, at);
+        b.store(tile, buffer.pointer, target.offsetAt(at), mask, length);
+      }
+    };
+    if (vector == 1)
+      return storeAll(1);
+    b.when(
+        b.onHost([&] {
+          return quantize::holdsRuns(buffer, buffer.rank() - 1, vector);
+        }),
+        [&] {
+          llvm::SaveAndRestore unit(buffer.strides.back(), b.i64(1));
+          storeAll(vector);
+        },
+        [&] { storeAll(1); });
+  }
+
+  void storeCodes(QuantizeOp op, const Operand &target,
+                  ArrayRef<Expr> rounded) const {
+    Exprs codes;
+    for (auto [run, values] : llvm::enumerate(rounded)) {
+      Point at;
+      Expr mask = locate(run, at);
+      if (!target.term.scalesVaryAlong("e")) {
+        at.erase('e');
+        mask = areStored;
+      }
+      auto load = [&](const Buffer &part, ArrayRef<int64_t> block) {
+        return loadValues(call.b, part, blockCoords(target.coordsOf(at), block),
+                          mask);
+      };
+      codes.push_back(quantize::computeCodes(
+          op, values, {loadBlockNumbers(op.getType(), target.parts, load)},
+          /*random=*/Expr(), quantize::ScalesAre::Shared));
     }
-  };
-  int64_t vector = 32 / elementBits(tiling.sharedValue);
-  b.when(
-      b.onHost([&] { return takesVectors(b, buffer, vector); }),
-      [&] { store(vector); }, [&] { store(1); });
-}
+    store(target, codes);
+  }
+
+  /// As i32, magnitudes are ordered as floats are, with NaN above all.
+  void raise(const Operand &amax, ArrayRef<Expr> rounded) const {
+    Builder &b = call.b;
+    StringRef kept = amax.term.labels;
+    auto combine = [&](Expr most, const Point &at) {
+      b.atomic(Combiner::Max, most, amax.buffer().pointer,
+               b.broadcast(amax.offsetAt(at), most.layout()), most > 0);
+    };
+    Expr all;
+    for (auto [run, values] : llvm::enumerate(rounded)) {
+      Point at;
+      Expr most = select(locate(run, at),
+                         quantize::asBits(values.f32()) & INT32_MAX, b.i32(0));
+      if (kept.contains('e'))
+        combine(most, at);
+      all = all ? max(all, most) : most;
+    }
+    if (kept.contains('e'))
+      return;
+    all = b.reduceInWarps(Combiner::Max, all, 1);
+    if (kept.find_first_of("hs") == StringRef::npos)
+      return combine(b.reduceInWarps(Combiner::Max, all, 0), point);
+    combine(all, perRow(all.layout()));
+  }
+
+  /// Stores the op's result, and those of the ops that are fused to it.
+  void finish() const {
+    Exprs rounded = llvm::map_to_vector(
+        runs, [&](Expr run) { return run.to(call.output.buffer().element); });
+    if (call.storesOutput)
+      store(call.output, rounded);
+    for (const auto &[op, target] : call.quantizes)
+      storeCodes(op, target, rounded);
+    for (const Operand &amax : call.amaxes)
+      raise(amax, rounded);
+  }
+
+  /// The same as `point`, in a layout that has fewer columns.
+  std::function<Point(const Layout &)> perRow;
+};
+} // namespace
 
 /// Multiplies the sums by `factors`, and by the scales that v still has.
 static Exprs scaleOutputs(const Call &call, const Tiling &tiling,
@@ -93,7 +171,7 @@ void emitResults(const Call &call, const Tiling &tiling, const Place &place,
   Builder &b = call.b;
   Rows rows = place.rows(tiling.perRow), wide = place.rows(tiling.output);
   Expr none = realLike(sums.base, -INFINITY), base = sums.base,
-       total = sums.total;
+       total = b.reduce(Combiner::Add, sums.total, 1);
   Expr hasKeys = rows.exist & notEqual(total, 0), kept = realLike(total, 1);
   if (call.sinks) {
     Expr sink = call.sinks.load(rows.point, rows.exist);
@@ -103,20 +181,25 @@ void emitResults(const Call &call, const Tiling &tiling, const Place &place,
     kept = weigh(sums.base, base);
     total = multiplyAdd(total, kept, weigh(sink, base));
   }
-  Exprs outputs =
-      scaleOutputs(call, tiling, place, sums, kept / total, hasKeys);
+  Outputs outputs{
+      call,
+      wide.point,
+      wide.areStored,
+      32 / elementBits(tiling.sharedValue),
+      scaleOutputs(call, tiling, place, sums, kept / total, hasKeys),
+      [&](const Layout &layout) { return place.rows(layout).point; }};
   auto findLse = [&] {
     return select(rows.exist, logOfTotal(base, total), none);
   };
   b.when(
       equal(parts.count, 1),
       [&] {
-        storeOutputs(call, tiling, wide, call.output, outputs);
+        outputs.finish();
         storeLse(call, rows.point, rows.areStored, findLse());
       },
       [&] {
-        rows.point[kPartLabel] = wide.point[kPartLabel] = place.part;
-        storeOutputs(call, tiling, wide, parts.output, outputs);
+        rows.point[kPartLabel] = outputs.point[kPartLabel] = place.part;
+        outputs.store(parts.output, outputs.runs);
         storeFloats(parts.lse, rows.point, rows.areStored, findLse());
       });
 }
@@ -131,7 +214,8 @@ void launchMerge(const Call &call, const Parts &parts, const Twine &name) {
   auto threads = static_cast<int64_t>(
       llvm::PowerOf2Ceil(std::max(call.recipe.width, kWarpSize)));
   Layout all = Layout::blocked({kMostParts, threads}, 1, threads / kWarpSize);
-  Layout perPart = all.resized(1, 1), perChannel = all.resized(0, 1);
+  Layout perPart = Layout::blocked({kMostParts, 1}, 1, threads / kWarpSize);
+  Layout perChannel = all.resized(0, 1);
   b.launch(name, threads / kWarpSize, blocks, [&] {
     Point point;
     Expr rest = b.blockId();
@@ -148,15 +232,21 @@ void launchMerge(const Call &call, const Parts &parts, const Twine &name) {
              logOfTotal(base, total));
 
     Expr inverse = select(equal(total, 0), total, realLike(total, 1) / total);
-    weights = b.broadcast(weights * b.broadcast(inverse, perPart), all);
+    weights = b.broadcast(
+        b.convert(weights * b.broadcast(inverse, perPart), all.resized(1, 1)),
+        all);
     point[kPartLabel] = b.iota(all, 0);
     point['e'] = b.iota(all, 1);
     Expr outputs =
         parts.output.load(point, (point[kPartLabel] < parts.count) &
                                      (point['e'] < call.recipe.width));
-    point['e'] = b.iota(perChannel, 1);
-    storeFloats(call.output, point, point['e'] < call.recipe.width,
-                b.reduce(Combiner::Add, outputs * weights, 0));
+    Outputs{call,
+            point,
+            b.broadcast(b.i1(true), perChannel),
+            1,
+            {b.reduce(Combiner::Add, outputs * weights, 0)},
+            [&](const Layout &) { return point; }}
+        .finish();
   });
 }
 

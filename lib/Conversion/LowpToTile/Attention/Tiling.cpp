@@ -1,4 +1,4 @@
-//===- Tiling.cpp - An attention's instructions, tiles and layouts --------===//
+//===- Tiling.cpp - An attention's instructions and tiles -----------------===//
 
 #include "Tiling.h"
 
@@ -6,29 +6,37 @@ using namespace mlir;
 
 namespace lowp::attention {
 
+static constexpr int64_t kTallest = 128, kSmallSlotBytes = 16 << 10;
+
 /// Takes the operands as they are if it may, and else widens both.
-static Product chooseProduct(Type left, Type right, bool exact, int sm) {
+static Product chooseProduct(Type left, Type right, bool exact, int sm,
+                             bool byGroups) {
   if (!exact || !isNarrowFloat(right))
-    if (const tile::MmaInstruction *row = tile::selectMma(left, right, sm))
+    if (const tile::MmaInstruction *row =
+            tile::selectMma(left, right, sm, byGroups))
       return {left, right, row};
   mlir::Builder b(left.getContext());
   Type wide =
       left.isBF16() || right.isBF16() ? b.getBF16Type() : b.getF16Type();
-  return {wide, wide, tile::selectMma(wide, wide, sm)};
+  return {wide, wide, tile::selectMma(wide, wide, sm, byGroups)};
 }
 
-Recipe::Recipe(AttentionOp op, const TargetInfo &target)
-    : query(getStoredElement(op.getQ().getType())),
+Recipe::Recipe(AttentionOp op, const TargetInfo &target, bool byGroups)
+    : byGroups(byGroups), reworksLogits(op.getBias() || op.getSoftcapAttr()),
+      scalesWeights(op.getTerms()[2].scalesVaryAlong(AttentionOp::kKeyLabels)),
+      query(getStoredElement(op.getQ().getType())),
       key(getStoredElement(op.getK().getType())),
       value(getStoredElement(op.getV().getType())),
       depth(getTensorShape(op.getQ().getType()).back()),
       width(getTensorShape(op.getV().getType()).back()) {
   bool exact = op.getAccumulate() == Accumulate::Exact;
-  logits = chooseProduct(query, key, exact, target.sm);
+  logits = chooseProduct(query, key, exact, target.sm, byGroups);
   output = chooseProduct(Float8E4M3FNType::get(op.getContext()), value, exact,
-                         target.sm);
+                         target.sm, byGroups);
   // Each leaves room for half a power more. bf16 has f32's range.
   weightShift = output.left.isBF16() ? 0 : output.left.isF16() ? 14 : 8;
+  if (op.getPages())
+    pageRows = std::max<int64_t>(getTensorShape(op.getK().getType())[1], 1);
 }
 
 /// The fragments in which a thread reads whole words of this type.
@@ -38,10 +46,53 @@ static const tile::Fragments &fragmentsFor(Type stored) {
       ->fragments;
 }
 
-Tiling::Tiling(const Recipe &recipe, int64_t mostRows) {
-  constexpr int64_t kTallest = 128, kSmallSlotBytes = 16 << 10;
+static int64_t padded(int64_t size, int64_t unit) {
+  return llvm::divideCeilSigned(size, unit) * unit;
+}
+
+int64_t boxColumns(int64_t columns, Type element) {
+  int64_t widest = 1024 / tile::elementBits(element);
+  if (columns > widest)
+    return padded(columns, widest);
+  return static_cast<int64_t>(
+      llvm::PowerOf2Ceil(std::max(columns, widest / 4)));
+}
+
+/// A transposing read moves 16 bits as one, so it gives a thread two
+/// neighbouring channels of bytes. All other channels are then twice as far.
+/// `place` is the bit of a register's number that tells the two apart.
+static void pairChannels(Layout &layout, unsigned axis, int place) {
+  for (tile::Coord &basis :
+       llvm::concat<tile::Coord>(layout.registers, layout.lanes))
+    basis[axis] *= 2;
+  layout.registers.insert(layout.registers.begin() + place,
+                          tile::along(2, axis, 1));
+}
+
+Layout Tiling::byRows(Layout fragment, int64_t columns) const {
+  fragment.warps = tile::basesAlong(2, 0, kFewestRows, kFewestRows * warps);
+  return fragment.resized(0, rows).resized(1, columns);
+}
+
+Tiling::Tiling(const Recipe &recipe, int64_t mostRows,
+               const TargetInfo &target) {
   rows = static_cast<int64_t>(
       llvm::PowerOf2Ceil(std::clamp(mostRows, kFewestRows, kTallest)));
+  if (recipe.byGroups)
+    chooseForGroups(recipe, target);
+  else
+    chooseForWarps(recipe);
+  // The logits' sums are the next product's operand as they lie. In this order
+  // each four of them become a word of FP8.
+  Layout sums = recipe.output.instruction->fragments.c;
+  if (!recipe.byGroups || isNarrowFloat(recipe.output.left))
+    sums.registers.insert(sums.registers.begin() + 1, {0, sums.shape()[1]});
+  scores = byRows(sums, keys);
+  perRow = scores.resized(1, 1);
+  perKey = scores.resized(0, 1);
+}
+
+void Tiling::chooseForWarps(const Recipe &recipe) {
   // Where registers allow, each fragment of keys serves two of queries.
   bool isNarrow =
       std::max(recipe.depth, recipe.width) <= 64 && !recipe.key.isInteger() &&
@@ -56,23 +107,17 @@ Tiling::Tiling(const Recipe &recipe, int64_t mostRows) {
   const tile::Fragments &ofKeys = fragmentsFor(sharedKey);
   const tile::Fragments &halves =
       fragmentsFor(Float16Type::get(recipe.key.getContext()));
-  auto padded = [](int64_t size, int64_t unit) {
-    return llvm::divideCeilSigned(size, unit) * unit;
-  };
   depth = padded(recipe.depth, ofKeys.a.shape()[1]);
   width = padded(recipe.width, 16);
   int64_t keyBytes = (depth * tile::elementBits(sharedKey) +
                       width * tile::elementBits(sharedValue)) /
                      8;
   bool isLarge = std::max(depth, width) > 128 ||
-                 (warps == 1 && 64 * keyBytes > kSmallSlotBytes);
+                 (warps == 1 && (64 * keyBytes > kSmallSlotBytes ||
+                                 (recipe.scalesWeights && width > 64)));
   keys = isLarge ? 32 : 64;
   stages = keys * keyBytes <= kSmallSlotBytes ? 3 : 2;
 
-  auto byRows = [&](Layout fragment, int64_t columns) {
-    fragment.warps = tile::basesAlong(2, 0, kFewestRows, kFewestRows * warps);
-    return fragment.resized(0, rows).resized(1, columns);
-  };
   auto inAllWarps = [&](Layout fragment) {
     fragment.warps.assign(llvm::Log2_64(warps), {0, 0});
     return fragment;
@@ -80,28 +125,70 @@ Tiling::Tiling(const Recipe &recipe, int64_t mostRows) {
   query = byRows(ofKeys.a, depth);
   key = inAllWarps(ofKeys.b).resized(0, keys);
 
-  // The logits' sums are the next product's operand as they lie. In this order
-  // each four of them become a word of FP8.
-  Layout sums = halves.c;
-  sums.registers.insert(sums.registers.begin() + 1, {0, sums.shape()[1]});
-  scores = byRows(sums, keys);
-  perRow = scores.resized(1, 1);
-  perKey = scores.resized(0, 1);
-
   value = inAllWarps(halves.b);
   output = halves.c;
-  // A transposing read moves 16 bits as one, so it gives a thread two
-  // neighbouring channels of bytes. All other channels are then twice as far.
-  if (tile::elementBits(sharedValue) == 8)
-    for (auto [layout, axis] : {std::pair(&value, 0), std::pair(&output, 1)}) {
-      for (tile::Coord &basis :
-           llvm::concat<tile::Coord>(layout->registers, layout->lanes))
-        basis[axis] *= 2;
-      layout->registers.insert(layout->registers.begin() + (1 - axis),
-                               tile::along(2, axis, 1));
-    }
+  if (tile::elementBits(sharedValue) == 8) {
+    pairChannels(value, 0, /*place=*/1);
+    pairChannels(output, 1, /*place=*/0);
+  }
   int64_t channels = width % 32 == 0 ? 32 : 16;
   value = value.resized(1, keys).resized(0, channels);
+  output = byRows(output, channels);
+}
+
+void Tiling::chooseForGroups(const Recipe &recipe, const TargetInfo &target) {
+  constexpr int64_t kWidestRun = 128, kRegisters = 208, kSpareBytes = 1 << 10;
+  warps = 2 * tile::kGroupWarps;
+  sharedKey = recipe.logits.right;
+  sharedValue = recipe.output.right;
+  int64_t valueBytes = tile::elementBits(sharedValue) / 8;
+  bool ofBytes = valueBytes == 1;
+  depth = padded(recipe.depth, recipe.logits.instruction->k());
+  width = ofBytes ? padded(recipe.width, 32)
+                  : boxColumns(recipe.width, sharedValue);
+  int64_t channels = width <= kWidestRun ? width
+                     : ofBytes           ? width / 2
+                                         : std::gcd(width, kWidestRun);
+
+  auto rowBytes = [](int64_t columns, Type type) {
+    return boxColumns(columns, type) * tile::elementBits(type) / 8;
+  };
+  int64_t rawBytes =
+      (recipe.key != sharedKey ? rowBytes(depth, recipe.key) : 0) +
+      (ofBytes || recipe.value != sharedValue ? rowBytes(width, recipe.value)
+                                              : 0);
+  auto fitsMemory = [&] {
+    // A key may have a scale in k, and one in v.
+    int64_t slot = rowBytes(depth, sharedKey) + width * valueBytes + 8;
+    return rows * rowBytes(depth, sharedKey) +
+               keys * (stages * slot + kRawStages * rawBytes) <=
+           target.sharedBytesPerBlock - kSpareBytes;
+  };
+  // A thread has the outputs, and for a tile its logits, its weights and one
+  // run of its outputs. With several runs, the logits come after the others.
+  auto fitsRegisters = [&] {
+    int64_t logits =
+        keys / 2 * (recipe.reworksLogits || recipe.scalesWeights ? 2 : 1);
+    int64_t second = channels / 2 + keys * valueBytes / 8;
+    return width / 2 + (channels == width ? logits + second
+                                          : std::max(logits, second)) <=
+           kRegisters;
+  };
+  stages = 2;
+  // A row of bytes must be a box wide.
+  for (keys = 128; keys > 32 && !(fitsMemory() && fitsRegisters());)
+    keys -= ofBytes ? keys / 2 : 32;
+  for (stages = 4; stages > 2 && !fitsMemory();)
+    --stages;
+
+  const tile::Fragments &fragments = recipe.output.instruction->fragments;
+  weights = byRows(fragments.a, keys);
+  product = output = fragments.c;
+  if (ofBytes) {
+    pairChannels(product, 1, /*place=*/2);
+    pairChannels(output, 1, /*place=*/0);
+  }
+  product = byRows(product, channels);
   output = byRows(output, channels);
 }
 

@@ -1,5 +1,4 @@
-//===- Tiling.h - An attention's instructions, tiles and layouts -*- C++
-//-*-===//
+//===- Tiling.h - An attention's instructions and tiles ---------*- C++ -*-===//
 //
 // A block takes some rows of one key head of one sequence, where a row is a
 // query and one of the query heads that share that key head. Each warp has rows
@@ -26,8 +25,17 @@ struct Product {
 
 /// What the op's types and the target decide.
 struct Recipe {
-  Recipe(AttentionOp op, const TargetInfo &target);
+  Recipe(AttentionOp op, const TargetInfo &target, bool byGroups);
 
+  /// Whether an f16 operand of the logits becomes two bf16.
+  bool splitsHalves() const {
+    return logits.left.isBF16() && (query.isF16() || key.isF16());
+  }
+
+  /// Whether warp groups form the products.
+  bool byGroups;
+  /// Whether each logit gets a bias or a cap, and each weight a scale of v.
+  bool reworksLogits, scalesWeights;
   /// The operands' elements or codes.
   mlir::Type query, key, value;
   /// Queries by keys, and weights by values.
@@ -36,15 +44,22 @@ struct Recipe {
   int weightShift;
   /// The sizes of a head of q and k, and of v.
   int64_t depth, width;
+  /// The rows of a page: 0 without pages, and 1 if they are dynamic.
+  int64_t pageRows = 0;
 };
+
+/// The fewest elements, from `columns` up, that a row of boxes can have.
+int64_t boxColumns(int64_t columns, mlir::Type element);
 
 struct Tiling {
   /// For key heads that have at most `mostRows` rows.
-  Tiling(const Recipe &recipe, int64_t mostRows);
+  Tiling(const Recipe &recipe, int64_t mostRows, const TargetInfo &target);
 
   /// Whether so few rows leave the GPU idle unless blocks share out the keys.
   bool splitsKeys() const { return rows <= kMostSplitRows; }
   static constexpr int64_t kFewestRows = 16, kMostSplitRows = 64;
+  /// The slots of tiles that staging warps have yet to move.
+  static constexpr int64_t kRawStages = 2;
 
   int64_t warps, rows, keys, stages;
   /// What shared memory holds of k and v. Where several warps would each widen
@@ -52,12 +67,21 @@ struct Tiling {
   mlir::Type sharedKey, sharedValue;
   /// The head sizes, padded with zeros to whole fragments.
   int64_t depth, width;
-  /// [rows, depth], and [keys, one fragment's depth].
-  Layout query, key;
   /// [rows, keys], and what is left of it for one key and for one row.
   Layout scores, perRow, perKey;
-  /// For some channels: [channels, keys] and [rows, channels].
-  Layout value, output;
+  /// [rows, a run of channels].
+  Layout output;
+  /// Only for warps: [rows, depth], [keys, one fragment's depth] and [a run of
+  /// channels, keys].
+  Layout query, key, value;
+  /// Only for groups: what `scores` is relabelled as, to be an operand, and
+  /// the true channels of the sums that this gives.
+  Layout weights, product;
+
+private:
+  void chooseForWarps(const Recipe &recipe);
+  void chooseForGroups(const Recipe &recipe, const TargetInfo &target);
+  Layout byRows(Layout fragment, int64_t columns) const;
 };
 
 } // namespace lowp::attention

@@ -3,21 +3,19 @@
 #ifndef LOWP_CONVERSION_LOWPTOTILE_MATMUL_RESULTS_H
 #define LOWP_CONVERSION_LOWPTOTILE_MATMUL_RESULTS_H
 
+#include "../FusedResults.h"
 #include "Operand.h"
 
 namespace lowp::matmul {
 
-/// The matmul's own result and those of the ops that are fused to it, as host
-/// values. Constructing this defines them all.
-struct Results {
-  Results(plan::MatmulOp op, FunctionLowering &lowering, const Exprs &sizes);
+struct Results : FusedResults {
+  Results(plan::MatmulOp op, FunctionLowering &lowering, const Exprs &sizes)
+      : FusedResults(op, lowering, sizes),
+        batches(lowering.run(), y, op.getOutBatch()),
+        ms(lowering.run(), y, op.getOutM()),
+        ns(lowering.run(), y, op.getOutN()) {}
 
-  /// If no other kernel or caller reads it, it has sizes but no memory.
-  Buffer y;
-  bool storesY = false;
   Axes batches, ms, ns;
-  llvm::SmallVector<QuantizeOp, 1> quantizes;
-  llvm::SmallVector<plan::AmaxOp, 1> amaxes;
 };
 
 /// Inside a kernel: turns the finished sums [1, n, m] of each weight into the

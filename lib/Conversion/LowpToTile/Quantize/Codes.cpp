@@ -101,17 +101,17 @@ static Expr reciprocalOfPower(Expr exponent) {
 }
 
 /// The `t` of the op's description, less its offset, and without its clamp.
-static Expr scaleElements(QuantizeOp op, Expr x, const Scaling &block,
+static Expr scaleElements(const Quantizer &how, Expr x, const Scaling &block,
                           ScalesAre scalesAre) {
   Builder &b = x.getBuilder();
-  QTensorType type = op.getType();
-  std::optional<Rule> rule = op.getRule();
+  QTensorType type = how.type;
+  std::optional<Rule> rule = how.rule;
   Expr one = f32Like(x, 1);
   if (type.getOffsetType())
     x = x - (rule ? block.lo : block.shift);
   if (rule == Rule::NvFp4) {
     Expr factor = (block.global ? one / block.global : one) / block.scale;
-    return op.getGlobal() ? multiplyWithoutNan(x, factor) : x * factor;
+    return how.isGivenGlobal ? multiplyWithoutNan(x, factor) : x * factor;
   }
   if (block.exponent && !block.global)
     return x * reciprocalOfPower(block.exponent);
@@ -136,8 +136,8 @@ static Expr scaleElements(QuantizeOp op, Expr x, const Scaling &block,
 
 /// Under a rule a scaled element is NaN only where its block's scale is, and a
 /// test for each block is cheaper. Null if the scales are given.
-static Expr findNanBlocks(QuantizeOp op, const Scaling &block) {
-  if (!op.getRule())
+static Expr findNanBlocks(const Quantizer &how, const Scaling &block) {
+  if (!how.rule)
     return {};
   return block.exponent ? equal(block.exponent, -1) : isNan(block.scale);
 }
@@ -153,10 +153,10 @@ static Expr roundToInteger(Expr value, Expr random) {
 }
 
 /// Clamps before it rounds, which is the same because the bounds are integers.
-static Expr integerCodes(QuantizeOp op, Expr t, const Scaling &block,
+static Expr integerCodes(const Quantizer &how, Expr t, const Scaling &block,
                          Expr random) {
-  QTensorType type = op.getType();
-  std::optional<Rule> rule = op.getRule();
+  QTensorType type = how.type;
+  std::optional<Rule> rule = how.rule;
   CodeRange range = getCodeRange(type.getCodeType());
   if (rule && (rule == Rule::Aqt || isPowerOfTwoRule(*rule)))
     range.min = -range.max;
@@ -171,7 +171,7 @@ static Expr integerCodes(QuantizeOp op, Expr t, const Scaling &block,
   Expr lo = f32Like(t, static_cast<double>(range.min)) - added;
   Expr hi = f32Like(t, static_cast<double>(range.max)) - added;
   // A NaN rounds to 0, and `maxnumf` drops it.
-  if (Expr nan = findNanBlocks(op, block))
+  if (Expr nan = findNanBlocks(how, block))
     lo = select(nan, zero, lo);
   else
     t = select(isNan(t), zero, t);
@@ -180,18 +180,18 @@ static Expr integerCodes(QuantizeOp op, Expr t, const Scaling &block,
       .to(computeType(type.getCodeType()));
 }
 
-Expr computeCodes(QuantizeOp op, Expr x, Scaling scaling, Expr random,
+Expr computeCodes(const Quantizer &how, Expr x, Scaling scaling, Expr random,
                   ScalesAre scalesAre) {
   Builder &b = x.getBuilder();
   for (Expr *number : {&scaling.scale, &scaling.shift, &scaling.global,
                        &scaling.exponent, &scaling.lo})
     if (*number)
       *number = b.broadcast(*number, x.layout());
-  Expr t = scaleElements(op, x.f32(), scaling, scalesAre);
-  Type code = op.getType().getCodeType();
+  Expr t = scaleElements(how, x.f32(), scaling, scalesAre);
+  Type code = how.type.getCodeType();
   if (isa<IntegerType>(code))
-    return integerCodes(op, t, scaling, random);
-  Expr nan = findNanBlocks(op, scaling);
+    return integerCodes(how, t, scaling, random);
+  Expr nan = findNanBlocks(how, scaling);
   return random ? narrowFloatStochastic(t, code, random, nan)
                 : narrowFloat(t, code, nan);
 }

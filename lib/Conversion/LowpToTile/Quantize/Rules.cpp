@@ -126,8 +126,8 @@ static Scaling applyMinMax(QTensorType type, Expr lo, Expr hi) {
 }
 
 /// The E8M0 code of the scale, as an i32.
-static Expr applyPowerOfTwo(QuantizeOp op, Rule rule, Expr amax) {
-  Type code = op.getType().getCodeType(), stored = op.getType().getScaleType();
+static Expr applyPowerOfTwo(const Quantizer &how, Rule rule, Expr amax) {
+  Type code = how.type.getCodeType(), stored = how.type.getScaleType();
   int64_t emax = std::ilogb(largestOf(code)), fraction = emax;
   if (isa<FloatType>(code))
     fraction = APFloat::semanticsPrecision(semanticsOf(code)) - 1;
@@ -146,7 +146,7 @@ static Expr applyPowerOfTwo(QuantizeOp op, Rule rule, Expr amax) {
   // `floor` never reaches this cap.
   if (rule != Rule::Floor) {
     Expr capped = min(exponent, kLargestExponent - emax);
-    exponent = isa<IntegerType>(code) || op.getSeed()
+    exponent = isa<IntegerType>(code) || how.hasSeed
                    ? capped
                    : select(bits >= kInfinityBits - half, capped, exponent);
   }
@@ -175,10 +175,10 @@ Expr globalScaleOf(Expr amax) {
                 f32Like(amax, NAN));
 }
 
-Scaling applyRule(QuantizeOp op, Expr lo, Expr hi, Expr global) {
+Scaling applyRule(const Quantizer &how, Expr lo, Expr hi, Expr global) {
   Builder &b = hi.getBuilder();
-  QTensorType type = op.getType();
-  Rule rule = *op.getRule();
+  QTensorType type = how.type;
+  Rule rule = how.rule.value_or(Rule::AbsMax);
   Expr finite = hi < f32Like(hi, INFINITY);
   if (lo)
     finite = finite & (lo > f32Like(lo, -INFINITY));
@@ -186,7 +186,7 @@ Scaling applyRule(QuantizeOp op, Expr lo, Expr hi, Expr global) {
   Scaling block;
   if (isPowerOfTwoRule(rule)) {
     block.exponent =
-        select(finite, applyPowerOfTwo(op, rule, hi), b.i32(kNanExponent))
+        select(finite, applyPowerOfTwo(how, rule, hi), b.i32(kNanExponent))
             .to(b.getI8Type());
     block.scale = fromExponent(block.exponent);
     return block;

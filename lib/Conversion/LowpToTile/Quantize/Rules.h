@@ -26,6 +26,19 @@ inline Expr asF32(Expr bits) {
 
 constexpr int64_t kFractionWidth = 23;
 
+/// What matters here of a `lowp.quantize`, or of another op that quantizes.
+struct Quantizer {
+  Quantizer(QTensorType type, std::optional<Rule> rule)
+      : type(type), rule(rule) {}
+  Quantizer(QuantizeOp op)
+      : type(op.getType()), rule(op.getRule()), hasSeed(op.getSeed()),
+        isGivenGlobal(op.getGlobal()) {}
+
+  QTensorType type;
+  std::optional<Rule> rule;
+  bool hasSeed = false, isGivenGlobal = false;
+};
+
 /// All that the codes of a block depend on.
 struct Scaling : BlockNumbers {
   /// For `minmax` with an offset, what the least code is measured from.
@@ -38,7 +51,7 @@ struct Scaling : BlockNumbers {
 
 /// Applies the op's rule to blocks with these ends. Only `minmax` takes `lo`;
 /// for the others `hi` is the greatest magnitude. `global` may be null.
-Scaling applyRule(QuantizeOp op, Expr lo, Expr hi, Expr global);
+Scaling applyRule(const Quantizer &how, Expr lo, Expr hi, Expr global);
 
 /// The global scale of `nvfp4` for elements with this greatest magnitude.
 Expr globalScaleOf(Expr amax);
@@ -61,7 +74,7 @@ enum class ScalesAre : uint8_t { Shared, PerElement };
 
 /// The codes of the tile `x`, as signless integers of their own width. `random`
 /// is null unless the rounding is stochastic.
-Expr computeCodes(QuantizeOp op, Expr x, Scaling scaling, Expr random,
+Expr computeCodes(const Quantizer &how, Expr x, Scaling scaling, Expr random,
                   ScalesAre scalesAre);
 
 } // namespace lowp::quantize

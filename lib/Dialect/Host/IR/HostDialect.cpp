@@ -139,9 +139,13 @@ LogicalResult ResultOp::verify() {
     return emitOpError("must be inside the run region of an entry");
   if (getStrides().size() != getSizes().size())
     return emitOpError("must have one stride for each size");
-  return verifyPartIndex(*this,
-                         (*this)->getParentOfType<EntryOp>().getResultParts(),
-                         getIndex(), getSizes().size());
+  auto entry = (*this)->getParentOfType<EntryOp>();
+  if (std::optional<uint32_t> tied = getTied();
+      tied && failed(verifyPartIndex(*this, entry.getArgumentParts(), *tied,
+                                     getSizes().size())))
+    return failure();
+  return verifyPartIndex(*this, entry.getResultParts(), getIndex(),
+                         getSizes().size());
 }
 
 LogicalResult WorkspaceOp::verify() {

@@ -167,8 +167,12 @@ LogicalResult ServiceEmitter::replace(Operation *op) {
         callService(op, LOWP_SERVICE_ARGUMENT, getWord(argument.getIndex()));
       })
       .Case([&](ResultOp result) {
-        callService(op, LOWP_SERVICE_RESULT,
-                    prepend(getWord(result.getIndex()), result.getSizes()));
+        auto words = prepend(getWord(result.getIndex()), result.getSizes());
+        if (std::optional<uint32_t> tied = result.getTied())
+          callService(op, LOWP_SERVICE_TIED_RESULT,
+                      prepend(getWord(*tied), words));
+        else
+          callService(op, LOWP_SERVICE_RESULT, words);
       })
       .Case([&](WorkspaceOp workspace) {
         callService(op, LOWP_SERVICE_WORKSPACE, {workspace.getBytes()});

@@ -5,7 +5,7 @@
 using namespace mlir;
 using namespace lowp;
 
-bool AttentionOp::Term::scalesVaryAlong(StringRef axes) const {
+bool LabelledValue::scalesVaryAlong(StringRef axes) const {
   auto type = dyn_cast<QTensorType>(value.getType());
   if (!type)
     return false;
@@ -17,12 +17,17 @@ bool AttentionOp::Term::scalesVaryAlong(StringRef axes) const {
   return false;
 }
 
+std::pair<std::string, std::string>
+lowp::getTokenLabels(std::optional<TokenLayout> layout) {
+  if (layout == TokenLayout::Bshd)
+    return {"bsh", "bng"};
+  if (layout == TokenLayout::Thd)
+    return {"sh", "ng"};
+  return {"bhs", "bgn"};
+}
+
 SmallVector<AttentionOp::Term> AttentionOp::getTerms() {
-  std::string queries = "bhs", keys = "bgn";
-  if (getLayout() == TokenLayout::Bshd)
-    std::tie(queries, keys) = std::pair("bsh", "bng");
-  if (isPacked())
-    std::tie(queries, keys) = std::pair("sh", "ng");
+  auto [queries, keys] = getTokenLabels(getLayout());
   if (getPages())
     keys = "prg";
   std::string bias = "bhsn", starts(1, kStartsLabel);

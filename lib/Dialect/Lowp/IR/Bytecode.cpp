@@ -12,6 +12,7 @@
 // Version 2 added the global scale, float codes and the rules after `minmax`.
 // Version 3 added an einsum's options, `grouped_einsum`, `moe`,
 // `update_scale` and `attention`.
+// Version 4 added `prepare_attention`, `append` and `lowp.inplace`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -23,7 +24,7 @@ using namespace mlir;
 using namespace lowp;
 
 namespace {
-constexpr uint64_t kBytecodeVersion = 3;
+constexpr uint64_t kBytecodeVersion = 4;
 constexpr uint64_t kQTensorKind = 0;
 constexpr uint64_t kRuleKind = 0;
 constexpr uint64_t kAccumulateKind = 1;

@@ -39,8 +39,10 @@ Operation *LowpDialect::materializeConstant(OpBuilder &builder, Attribute value,
 
 LogicalResult LowpDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
-  if (attribute.getName() == kWeightAttrName)
-    return op->emitOpError() << "has 'lowp.weight', which belongs on a "
+  if (attribute.getName() == kWeightAttrName ||
+      attribute.getName() == kInPlaceAttrName)
+    return op->emitOpError() << "has '" << attribute.getName().getValue()
+                             << "', which belongs on a "
                                 "function argument, after its type";
   // Later stages annotate their own ops, and verify those annotations.
   if (op->getDialect() != this || (isa<EinsumOp, GroupedEinsumOp>(op) &&
@@ -52,27 +54,61 @@ LogicalResult LowpDialect::verifyOperationAttribute(Operation *op,
                               "take one, 'lowp.schedule'";
 }
 
+std::optional<unsigned> lowp::getInPlaceResult(Operation *function,
+                                               unsigned argument) {
+  auto index =
+      cast<FunctionOpInterface>(function).getArgAttrOfType<IntegerAttr>(
+          argument, LowpDialect::kInPlaceAttrName);
+  if (!index)
+    return std::nullopt;
+  return index.getValue().getLimitedValue(UINT_MAX);
+}
+
+static LogicalResult verifyTie(FunctionOpInterface function, unsigned index,
+                               function_ref<InFlightDiagnostic()> emitError) {
+  std::optional<unsigned> result = getInPlaceResult(function, index);
+  if (!result || *result >= function.getNumResults())
+    return emitError() << "needs the number of one of the function's "
+                       << function.getNumResults()
+                       << " results in 'lowp.inplace', counted from 0";
+  if (Type type = function.getResultTypes()[*result];
+      type != function.getArgumentTypes()[index])
+    return emitError() << "is tied to result " << *result << ", a " << type
+                       << "; give them one type";
+  if (function.getArgAttr(index, LowpDialect::kWeightAttrName))
+    return emitError() << "has both 'lowp.inplace' and 'lowp.weight', but a "
+                          "weight never changes; drop one";
+  for (unsigned other = 0; other < index; ++other)
+    if (getInPlaceResult(function, other) == result)
+      return emitError() << "is tied to result " << *result << ", as argument "
+                         << other << " is; drop one";
+  return success();
+}
+
 LogicalResult LowpDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                                                     unsigned index,
                                                     NamedAttribute attribute) {
   auto emitError = [&] {
     return mlir::emitError(op->getLoc()) << "argument " << index << " ";
   };
-  if (attribute.getName() != kWeightAttrName)
-    return emitError() << "has the unknown attribute '"
-                       << attribute.getName().getValue()
-                       << "'; an argument takes only 'lowp.weight'";
-  if (!isa<UnitAttr>(attribute.getValue()))
+  StringRef name = attribute.getName();
+  bool isWeight = name == kWeightAttrName;
+  if (!isWeight && name != kInPlaceAttrName)
+    return emitError()
+           << "has the unknown attribute '" << name
+           << "'; an argument takes only 'lowp.weight' or 'lowp.inplace'";
+  if (isWeight && !isa<UnitAttr>(attribute.getValue()))
     return emitError() << "gives 'lowp.weight' a value; write {lowp.weight}, "
                           "or leave it out";
   auto function = dyn_cast<FunctionOpInterface>(op);
   if (!function)
-    return emitError() << "has 'lowp.weight' but is not a function's";
+    return emitError() << "has '" << name << "' but is not a function's";
   Type type = function.getArgumentTypes()[index];
   if (!isa<RankedTensorType, QTensorType>(type))
-    return emitError() << "has 'lowp.weight' but is of type " << type
-                       << "; only a ranked tensor or a qtensor can be a weight";
-  return success();
+    return emitError() << "has '" << name << "' but is of type " << type
+                       << "; only a ranked tensor or a qtensor can be "
+                       << (isWeight ? "a weight" : "updated");
+  return isWeight ? success() : verifyTie(function, index, emitError);
 }
 
 LogicalResult LowpDialect::verifyRegionResultAttribute(

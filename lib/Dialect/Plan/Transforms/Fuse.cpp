@@ -332,6 +332,10 @@ struct Fuse : plan::impl::FusePassBase<Fuse> {
     getOperation().walk([&](MatmulOp op) { matmuls.push_back(op); });
     for (MatmulOp op : matmuls)
       fuseAround(op);
+    SmallVector<AttentionOp> attentions;
+    getOperation().walk([&](AttentionOp op) { attentions.push_back(op); });
+    for (AttentionOp op : attentions)
+      fuseAround(op);
     getOperation().walk(explainUnfused);
   }
 };

@@ -196,8 +196,12 @@ void populateHalvingPatterns(RewritePatternSet &patterns) {
 // Quantizes and amaxes
 //===----------------------------------------------------------------------===//
 
-static std::optional<StringRef> obstacleToQuantizing(MatmulOp op,
-                                                     QuantizeOp quantize) {
+static StringRef nounFor(Operation *producer) {
+  return isa<MatmulOp>(producer) ? "einsum" : "attention";
+}
+
+static std::optional<std::string> obstacleToQuantizing(Operation *producer,
+                                                       QuantizeOp quantize) {
   QTensorType type = quantize.getType();
   if (type.getCodeType().getIntOrFloatBitWidth() != 8)
     return "its codes are narrower than a byte";
@@ -206,11 +210,13 @@ static std::optional<StringRef> obstacleToQuantizing(MatmulOp op,
     return "it has a zero point, an offset, a global scale or a seed";
   if (!quantize.getRule()) {
     Operation *source = quantize.getScale().getDefiningOp();
-    if (quantize.getScale() == op.getResult() ||
-        (source && !source->isBeforeInBlock(op)))
-      return "its scale is computed after the einsum";
+    if (source && !source->isBeforeInBlock(producer))
+      return ("its scale is computed after the " + nounFor(producer)).str();
     return std::nullopt;
   }
+  auto op = dyn_cast<MatmulOp>(producer);
+  if (!op)
+    return "its scales are not given";
   int64_t length = 1;
   for (auto [axis, block] : llvm::enumerate(type.getBlock())) {
     if (block == 1)
@@ -229,16 +235,15 @@ static std::optional<StringRef> obstacleToQuantizing(MatmulOp op,
   return std::nullopt;
 }
 
-static void fuseQuantize(MatmulOp op, QuantizeOp quantize) {
-  if (std::optional<StringRef> obstacle = obstacleToQuantizing(op, quantize))
-    emitRemark(quantize.getLoc())
-        << "this quantize is not fused into the einsum before it: "
-        << *obstacle;
+static void fuseQuantize(Operation *op, QuantizeOp quantize) {
+  if (std::optional<std::string> obstacle = obstacleToQuantizing(op, quantize))
+    emitRemark(quantize.getLoc()) << "this quantize is not fused into the "
+                                  << nounFor(op) << " before it: " << *obstacle;
   else
-    quantize->setAttr(kFusedAttrName, UnitAttr::get(op.getContext()));
+    quantize->setAttr(kFusedAttrName, UnitAttr::get(op->getContext()));
 }
 
-static void fuseAmax(MatmulOp op, linalg::GenericOp generic) {
+static void fuseAmax(Operation *op, linalg::GenericOp generic) {
   std::optional<Reduction> reduction = Reduction::match(generic);
   if (!reduction || reduction->combiner != Reduction::Combiner::MaximumF)
     return;
@@ -251,7 +256,7 @@ static void fuseAmax(MatmulOp op, linalg::GenericOp generic) {
   }
   if (!isMagnitude || !init || !init.getType().isF32() ||
       !(init.getValueAsDouble() <= 0) || generic.getNumDpsInputs() != 1 ||
-      generic.getInputs()[0] != op.getResult() ||
+      generic.getInputs()[0] != op->getResult(0) ||
       term != generic.getBody()->getArgument(0) ||
       !generic.getIndexingMapsArray()[0].isPermutation())
     return;
@@ -259,8 +264,10 @@ static void fuseAmax(MatmulOp op, linalg::GenericOp generic) {
       inversePermutation(generic.getIndexingMapsArray()[0]));
   if (!toResult.isProjectedPermutation()) {
     emitRemark(generic.getLoc())
-        << "this amax is not fused into the einsum before it: its result has "
-           "an axis that the einsum's lacks; drop that axis, and reshape after";
+        << "this amax is not fused into the " << nounFor(op)
+        << " before it: its result has "
+           "an axis that the "
+        << nounFor(op) << "'s lacks; drop that axis, and reshape after";
     return;
   }
   SmallVector<int64_t> kept;
@@ -268,23 +275,29 @@ static void fuseAmax(MatmulOp op, linalg::GenericOp generic) {
     kept.push_back(toResult.getDimPosition(axis));
   IRRewriter rewriter(generic);
   auto amax = rewriter.replaceOpWithNewOp<AmaxOp>(
-      generic, generic.getResultTypes()[0], op.getResult(), kept,
+      generic, generic.getResultTypes()[0], op->getResult(0), kept,
       init.getValue());
   amax->setAttr(kFusedAttrName, rewriter.getUnitAttr());
 }
 
-void fuseAround(MatmulOp op) {
-  fuseSecondProduct(op);
+static void fuseUsers(Operation *op) {
   for (Operation *user :
        SetVector<Operation *>(op->user_begin(), op->user_end())) {
     if (user->getBlock() != op->getBlock())
       continue;
     if (auto quantize = dyn_cast<QuantizeOp>(user);
-        quantize && quantize.getInput() == op.getResult())
+        quantize && quantize.getInput() == op->getResult(0))
       fuseQuantize(op, quantize);
     else if (auto generic = dyn_cast<linalg::GenericOp>(user))
       fuseAmax(op, generic);
   }
 }
+
+void fuseAround(MatmulOp op) {
+  fuseSecondProduct(op);
+  fuseUsers(op);
+}
+
+void fuseAround(AttentionOp op) { fuseUsers(op); }
 
 } // namespace lowp::plan

@@ -16,6 +16,10 @@ void populateHalvingPatterns(mlir::RewritePatternSet &patterns);
 /// that the epilogue reads, and the quantizes and amaxes of its result.
 void fuseAround(MatmulOp op);
 
+/// Gives `op` the amaxes of its result, and the quantizes whose scales are
+/// given.
+void fuseAround(AttentionOp op);
+
 } // namespace lowp::plan
 
 #endif // LOWP_LIB_DIALECT_PLAN_TRANSFORMS_FUSERESULTS_H

@@ -179,7 +179,9 @@ func::FuncOp Builder::launch(const Twine &name, int64_t warps, Expr blocks,
 // Tile ops
 //===----------------------------------------------------------------------===//
 
-Expr Builder::blockId() { return {*this, BlockIdOp::create(*this)}; }
+Expr Builder::blockId() {
+  return {*this, BlockIdOp::create(*this, /*anew=*/false)};
+}
 
 Expr Builder::iota(const Layout &layout, unsigned axis) {
   return {*this, IotaOp::create(*this, tileType(layout, getI32Type()), axis)};
@@ -318,11 +320,20 @@ Expr Builder::reshape(Expr source, const Layout &layout) {
                                    Value(source))};
 }
 
+Expr Builder::relabel(Expr source, const Layout &layout) {
+  return {*this, RelabelOp::create(*this, tileType(layout, source.element()),
+                                   Value(source))};
+}
+
 Expr Builder::convert(Expr source, const Layout &layout) {
   if (source.layout() == layout)
     return source;
   return {*this, ConvertOp::create(*this, tileType(layout, source.element()),
                                    Value(source))};
+}
+
+Expr Builder::swap(Expr source, unsigned axis, int64_t bit) {
+  return {*this, SwapOp::create(*this, Value(source), axis, bit)};
 }
 
 Expr Builder::reduce(Combiner combiner, Expr source, unsigned axis) {
@@ -336,6 +347,22 @@ Expr Builder::reduceInWarps(Combiner combiner, Expr source, unsigned axis) {
   Type type = tileType(source.layout().perWarp(axis), source.element());
   return {*this, ReduceOp::create(*this, type, combiner, source, axis,
                                   /*in_warps=*/true)};
+}
+
+/// What registers hold of the axis becomes a last axis, which no lane shares.
+Expr Builder::reduceInThreads(Combiner combiner, Expr source) {
+  unsigned axis = source.layout().rank() - 1;
+  Layout result = source.layout().perThread(axis), apart = result;
+  apart.registers = source.layout().registers;
+  for (Coord &basis : llvm::concat<Coord>(apart.lanes, apart.warps))
+    basis.push_back(0);
+  int64_t next = 1;
+  for (Coord &basis : apart.registers)
+    basis.push_back(
+        std::exchange(basis[axis], 0) ? std::exchange(next, 2 * next) : 0);
+  apart.repeats.push_back(source.layout().repeats[axis]);
+  return relabel(reduce(combiner, relabel(source, apart), result.rank()),
+                 result);
 }
 
 Expr Builder::decode(Expr codes, Expr zeros, bool isSigned, Type element) {

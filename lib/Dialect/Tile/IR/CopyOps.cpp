@@ -41,12 +41,25 @@ static LogicalResult verifyRuns(Operation *op, SharedType buffer,
   return success();
 }
 
-LogicalResult FetchBoxOp::verify() {
-  return verifyBoxes(*this, getType(), getCoords(), getMulticast());
+template <typename Op>
+static LogicalResult verifyPieces(Op op, SharedType buffer) {
+  size_t pieces = op.getPieces(), count = op.getCoords().size();
+  if (pieces == 0 || count % pieces != 0)
+    return op.emitOpError("needs as many coordinates for each piece");
+  if (failed(verifyBoxes(op, buffer, op.getCoords().take_front(count / pieces),
+                         op.getMulticast())))
+    return failure();
+  if (pieces > 1 &&
+      (op.getMulticast() || buffer.getShape()[1] % (8 * pieces) != 0))
+    return op.emitOpError(
+        "needs a multiple of 8 rows for each piece, and no multicast");
+  return success();
 }
 
+LogicalResult FetchBoxOp::verify() { return verifyPieces(*this, getType()); }
+
 LogicalResult CopyBoxOp::verify() {
-  return verifyBoxes(*this, getTarget().getType(), getCoords(), getMulticast());
+  return verifyPieces(*this, getTarget().getType());
 }
 
 LogicalResult StoreBoxOp::verify() {

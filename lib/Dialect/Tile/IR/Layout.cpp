@@ -185,6 +185,16 @@ Layout Layout::perWarp(unsigned axis) const {
   return result;
 }
 
+Layout Layout::perThread(unsigned axis) const {
+  Layout result = resized(axis, 1);
+  int64_t next = 1;
+  for (auto [to, from] : llvm::zip_equal(
+           llvm::concat<Coord>(result.lanes, result.warps), threads()))
+    if (from[axis] != 0)
+      to[axis] = std::exchange(next, 2 * next);
+  return result;
+}
+
 Layout Layout::transposed() const {
   Layout result = *this;
   for (Coord &coord :

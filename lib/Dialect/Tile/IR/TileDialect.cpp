@@ -65,6 +65,13 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
     return value == kGroupWarps * kWarpSize
                ? success()
                : op->emitError() << name << " must be 128, one warp group";
+  if (name == kRingAttr) {
+    auto ring = dyn_cast<DenseI64ArrayAttr>(attr.getValue());
+    if (ring && ring.size() == 2 && ring[1] >= 1 && ring[1] <= kMaxStages)
+      return success();
+    return op->emitError() << name << " must hold a number, and from 1 to "
+                           << kMaxStages << " slots";
+  }
   if (name == kOverlapsAttr)
     return success();
   if (name == kSharedBytesAttr)

@@ -162,7 +162,15 @@ static LogicalResult verifyWrite(Operation *op, RankedTensorType value,
 }
 
 LogicalResult WriteOp::verify() {
-  return verifyWrite(*this, getValue().getType(), getTarget().getType());
+  SharedType target = getTarget().getType();
+  if (DenseI64ArrayAttr origin = getOriginAttr()) {
+    const Layout &layout = layoutOf(getValue());
+    if (failed(verifyWindow(*this, target.getShape(), layout, origin)))
+      return failure();
+    target = SharedType::get(layout.shape(), target.getElementType(),
+                             MemoryLayout::rowMajor(layout.shape()));
+  }
+  return verifyWrite(*this, getValue().getType(), target);
 }
 
 LogicalResult StageOp::verify() {
@@ -181,6 +189,16 @@ LogicalResult ReshapeOp::verify() {
       layoutOf(getSource()).registers.size() !=
           layoutOf(getResult()).registers.size())
     return emitOpError("must keep the elements, each in its thread");
+  return success();
+}
+
+LogicalResult RelabelOp::verify() {
+  const Layout &source = layoutOf(getSource()), &result = layoutOf(getResult());
+  if (source.numRegisters() != result.numRegisters() ||
+      llvm::map_to_vector(source.threads(), isZero) !=
+          llvm::map_to_vector(result.threads(), isZero))
+    return emitOpError("must keep the number of registers, and which threads "
+                       "hold copies");
   return success();
 }
 
@@ -231,6 +249,23 @@ LogicalResult ConvertOp::verify() {
   return success();
 }
 
+LogicalResult SwapOp::verify() {
+  if (failed(verifyAxis(*this, getAxis(), getSource())))
+    return failure();
+  const Layout &layout = layoutOf(getSource());
+  Coord basis = along(layout.rank(), getAxis(), getBit());
+  if (getBit() == 0 || !(llvm::is_contained(layout.registers, basis) ||
+                         llvm::is_contained(layout.lanes, basis)))
+    return emitOpError("needs a bit that its layout's registers or lanes hold");
+  return success();
+}
+
+LogicalResult ToScalarOp::verify() {
+  if (getSource().getType().getNumElements() != 1)
+    return emitOpError("needs a tile of one element; reduce it first");
+  return success();
+}
+
 LogicalResult ReduceOp::verify() {
   if (failed(verifyAxis(*this, getAxis(), getSource())))
     return failure();
@@ -277,6 +312,20 @@ static const MmaInstruction *verifyInstruction(Op op, bool byGroup) {
   return nullptr;
 }
 
+/// Whether a transposed B is whole boxes wide, and whole instructions deep.
+static bool fitsTransposed(GroupMmaOp op) {
+  SharedType buffer = op.getB().getType();
+  ArrayRef<int64_t> origin = op.getBOrigin();
+  if (!buffer.holdsBoxes() || elementBits(buffer.getElementType()) != 16 ||
+      origin.size() != 3 || origin[0] != 0)
+    return false;
+  int64_t box = buffer.getLayout().extent()[2], n = op.getType().getDimSize(2);
+  return origin[1] >= 0 && origin[1] % 16 == 0 &&
+         origin[1] <= buffer.getShape()[1] - op.getDepth() && origin[2] >= 0 &&
+         origin[2] % box == 0 && n % box == 0 &&
+         origin[2] <= buffer.getShape()[2] - n;
+}
+
 LogicalResult GroupMmaOp::verify() {
   const MmaInstruction *instruction = verifyInstruction(*this, true);
   if (!instruction)
@@ -300,9 +349,55 @@ LogicalResult GroupMmaOp::verify() {
   };
   if (depth <= 0 || depth % instruction->k() != 0 ||
       !fits(getA(), getAOrigin(), sums.shape()[1]) ||
-      !fits(getB(), getBOrigin(), sums.shape()[2]))
+      !(getTransposed() ? fitsTransposed(*this)
+                        : fits(getB(), getBOrigin(), sums.shape()[2])))
     return emitOpError("must take whole instructions, from whole fragments or "
                        "from groups of 8 rows of a buffer of boxes");
+  if (getAsync() && (getAcc() || !getResult().hasOneUse() ||
+                     !isa<AwaitMmaOp>(*getResult().user_begin()) ||
+                     getResult().use_begin()->getOperandNumber() != 0))
+    return emitOpError("is async, so it starts from zero and only one "
+                       "await_mma uses it");
+  return success();
+}
+
+GroupMmaOp AwaitMmaOp::getStart() {
+  return getStarted().getDefiningOp<GroupMmaOp>();
+}
+
+SmallVector<GroupMmaOp, 1> AwaitMmaOp::getLater() {
+  SmallVector<GroupMmaOp, 1> later;
+  for (Operation *op = getStart()->getNextNode(); op && op != *this;
+       op = op->getNextNode())
+    op->walk([&](GroupMmaOp product) { later.push_back(product); });
+  return later;
+}
+
+LogicalResult AwaitMmaOp::verify() {
+  GroupMmaOp start = getStart();
+  if (!start || !start.getAsync() || start->getBlock() != (*this)->getBlock())
+    return emitOpError("must follow an async group_mma in its block");
+  SmallVector<GroupMmaOp, 1> later = getLater();
+  auto endsAfter = [&](GroupMmaOp op) {
+    return op.getAsync() && llvm::all_of(op->getUsers(), [&](Operation *user) {
+             return user->getBlock() == start->getBlock() &&
+                    (*this)->isBeforeInBlock(user);
+           });
+  };
+  if (later.size() > 1 || !llvm::all_of(later, endsAfter))
+    return emitOpError("lets one more product start before it, which must be "
+                       "async and end after it");
+  return success();
+}
+
+LogicalResult TurnOp::verify() {
+  Operation *kernel = *this;
+  while (kernel && !kernel->hasAttr(kThreadsAttr))
+    kernel = kernel->getParentOp();
+  auto threads =
+      kernel ? kernel->getAttrOfType<IntegerAttr>(kThreadsAttr) : IntegerAttr();
+  if (!threads || threads.getValue() != 2 * kGroupWarps * kWarpSize)
+    return emitOpError("needs a kernel of two warp groups");
   return success();
 }
 

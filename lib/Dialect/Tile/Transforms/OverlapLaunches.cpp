@@ -19,10 +19,10 @@ struct OverlapLaunches : impl::OverlapLaunchesPassBase<OverlapLaunches> {
     if (!kernel->hasAttr(kThreadsAttr) || kernel->hasAttr(kOverlapsAttr) ||
         kernel.isExternal() || !target || target->sm < kFirstSmWithBoxes)
       return;
-    // What comes before the roles only sets up their barriers.
+    // Nothing touches global memory before the roles' barriers are set up.
     OpBuilder b(kernel.getBody());
-    for (RolesOp roles : kernel.getOps<RolesOp>())
-      b.setInsertionPoint(roles);
+    for (InitPhasesOp init : kernel.getOps<InitPhasesOp>())
+      b.setInsertionPointAfter(init);
     AwaitLaunchesOp::create(b, kernel.getLoc());
     kernel->setAttr(kOverlapsAttr, b.getUnitAttr());
   }

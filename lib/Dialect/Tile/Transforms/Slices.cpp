@@ -12,6 +12,12 @@ namespace lowp::tile {
 
 /// A trip past the end can mask the load of a tile, but not that of a scalar.
 static bool canRunAhead(Operation *op, bool perTrip) {
+  if (!perTrip && isa<scf::ForOp, scf::IfOp>(op))
+    return llvm::all_of(op->getRegions(), [](Region &region) {
+      return llvm::all_of(region.getOps(), [](Operation &inner) {
+        return canRunAhead(&inner, false);
+      });
+    });
   auto load = dyn_cast<LoadOp>(op);
   return isMemoryEffectFree(op) || (load && !load.getCoherent()) ||
          (!perTrip && isa<LLVM::LoadOp>(op));
@@ -20,6 +26,7 @@ static bool canRunAhead(Operation *op, bool perTrip) {
 FailureOr<Slice> Slice::of(ArrayRef<Operation *> fetches, Operation *scope,
                            bool perTrip) {
   Slice slice;
+  bool forStaging = !perTrip && llvm::none_of(fetches, isBulkFetch);
   SetVector<Value> needed;
   for (Operation *fetch : fetches) {
     needed.insert_range(fetch->getOperands());
@@ -39,6 +46,12 @@ FailureOr<Slice> Slice::of(ArrayRef<Operation *> fetches, Operation *scope,
     if (!scope->isAncestor(owner) ||
         (!op && (!loop || value == loop.getInductionVar())))
       continue;
+    if (auto read = dyn_cast_if_present<ReadOp>(op);
+        read && forStaging && isBulkFetch(read.getSource().getDefiningOp())) {
+      slice.ops.insert(op);
+      slice.sources.insert(read.getSource().getDefiningOp());
+      continue;
+    }
     if (!op || !canRunAhead(op, perTrip))
       return emitError(value.getLoc())
              << "a pipelined fetch depends on this value, which is not known "
@@ -52,12 +65,23 @@ FailureOr<Slice> Slice::of(ArrayRef<Operation *> fetches, Operation *scope,
   return slice;
 }
 
+bool Slice::ownsSource(Operation *fetch) const {
+  SetVector<Operation *> users(llvm::from_range, fetch->getUsers());
+  for (size_t i = 0; i < users.size(); ++i)
+    if (ops.contains(users[i]))
+      users.insert_range(users[i]->getUsers());
+    else if (!isa<StageOp>(users[i]))
+      return false;
+  return sources.contains(fetch);
+}
+
 Operation *findLastUse(Value buffer) {
   Operation *last = buffer.getDefiningOp();
   SmallVector<Operation *> worklist(buffer.getUsers());
   while (!worklist.empty()) {
     Operation *user = worklist.pop_back_val();
-    if (isa<ViewOp>(user))
+    if (isa<ViewOp>(user) ||
+        (isa<GroupMmaOp>(user) && cast<GroupMmaOp>(user).getAsync()))
       llvm::append_range(worklist, user->getUsers());
     Operation *outer = last->getBlock()->findAncestorOpInBlock(*user);
     if (outer && last->isBeforeInBlock(outer))

@@ -14,17 +14,27 @@ struct Slice {
   static mlir::FailureOr<Slice> of(llvm::ArrayRef<mlir::Operation *> fetches,
                                    mlir::Operation *scope, bool perTrip);
 
+  /// Whether `fetch` is one of `sources`, and all that comes of it is staged.
+  bool ownsSource(mlir::Operation *fetch) const;
+
   /// Those that compute the operands, each with all of its regions.
   llvm::DenseSet<mlir::Operation *> ops;
   /// The loops and branches that hold the fetches.
   llvm::DenseSet<mlir::Operation *> around;
+  /// The bulk fetches that some of `ops` read.
+  llvm::DenseSet<mlir::Operation *> sources;
 };
 
 inline SharedType fetchedType(mlir::Operation *fetch) {
   return mlir::cast<SharedType>(fetch->getResult(0).getType());
 }
 
+inline bool isBulkFetch(mlir::Operation *op) {
+  return mlir::isa_and_present<FetchBoxOp, FetchRunsOp>(op);
+}
+
 /// The last op of a buffer's own block that defines or uses it or a view of it.
+/// An async product uses it until its wait.
 mlir::Operation *findLastUse(mlir::Value buffer);
 
 /// Erases an unused fetch, and the ops that only it needed.

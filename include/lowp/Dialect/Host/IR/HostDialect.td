@@ -134,9 +134,10 @@ def Host_ResultOp : Host_Op<"result", [MemoryEffects<[MemWrite]>]> {
   let summary = "States the sizes of a result part, and gives its buffer";
   let description = [{
     `run` must execute this once for each result part. The caller's buffer obeys
-    the rules of `argument`, and no two of its elements overlap.
+    the rules of `argument`, and no two of its elements overlap. If it starts where
+    the argument part `tied` does, it has that part's strides too.
   }];
-  let arguments = (ins I32Attr:$index, Variadic<I64>:$sizes);
+  let arguments = (ins I32Attr:$index, Variadic<I64>:$sizes, OptionalAttr<I32Attr>:$tied);
   let results = (outs Host_Pointer:$pointer, Variadic<I64>:$strides);
   let assemblyFormat =
       "$index custom<Sizes>($sizes, type($strides)) attr-dict";

@@ -117,15 +117,7 @@ def Lowp_AttentionOp : Lowp_Op<"attention", [AttrSizedOperandSegments]> {
     `->` type($output) (`,` type($lse)^)?
   }];
   let extraClassDeclaration = [{
-    /// An operand or a result, with a letter of the description for each axis.
-    struct Term {
-      ::llvm::StringRef name;
-      ::mlir::Value value;
-      std::string labels;
-
-      /// Whether it is a qtensor with several blocks along any of these axes.
-      bool scalesVaryAlong(::llvm::StringRef axes) const;
-    };
+    using Term = LabelledValue;
     /// The labels of an axis that broadcasts, and of one of `b + 1` starts.
     static constexpr char kBroadcastLabel = '_', kStartsLabel = '+';
     /// The axes along which one sequence's keys lie.

@@ -56,6 +56,20 @@ llvm::ArrayRef<int64_t> getTensorShape(mlir::Type type);
 /// The code type of a qtensor type, or the element type of any other.
 mlir::Type getStoredElement(mlir::Type type);
 
+/// An operand or a result, with a letter of its op's description for each axis.
+struct LabelledValue {
+  llvm::StringRef name;
+  mlir::Value value;
+  std::string labels;
+
+  /// Whether it is a qtensor with several blocks along any of these axes.
+  bool scalesVaryAlong(llvm::StringRef axes) const;
+};
+
+/// The result that `lowp.inplace` ties an argument of a function to.
+std::optional<unsigned> getInPlaceResult(mlir::Operation *function,
+                                         unsigned argument);
+
 } // namespace lowp
 
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h.inc"
@@ -64,6 +78,11 @@ mlir::Type getStoredElement(mlir::Type type);
 namespace lowp {
 /// Whether `rule` is floor, ceil, even or rceil.
 bool isPowerOfTwoRule(Rule rule);
+
+/// The labels of all axes but the last, of queries and of keys that are not in
+/// pages.
+std::pair<std::string, std::string>
+getTokenLabels(std::optional<TokenLayout> layout);
 } // namespace lowp
 
 #define GET_ATTRDEF_CLASSES

@@ -9,5 +9,6 @@ include "lowp/Dialect/Lowp/IR/GroupedOps.td"
 include "lowp/Dialect/Lowp/IR/QuantizeOps.td"
 include "lowp/Dialect/Lowp/IR/ScalingOps.td"
 include "lowp/Dialect/Lowp/IR/ShapeOps.td"
+include "lowp/Dialect/Lowp/IR/TokenOps.td"
 
 #endif // LOWP_DIALECT_LOWP_IR_LOWPOPS_TD

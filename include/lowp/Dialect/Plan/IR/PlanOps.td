@@ -100,7 +100,7 @@ def Plan_YieldOp : Op<Plan_Dialect, "yield",
 }
 
 def Plan_AmaxOp : Op<Plan_Dialect, "amax", [Pure]> {
-  let summary = "The greatest magnitudes of a matmul's result, from its own kernel";
+  let summary = "The greatest magnitudes of a matmul's or an attention's result, from its kernel";
   let description = [{
     Axis i of the result is axis `kept[i]` of the input, and the other axes are
     reduced. A NaN wins. With nothing to reduce, the result is `empty`.

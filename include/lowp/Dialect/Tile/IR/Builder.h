@@ -163,9 +163,13 @@ public:
   Expr concat(llvm::ArrayRef<Expr> sources, unsigned axis);
   Expr transpose(Expr source);
   Expr reshape(Expr source, const Layout &layout);
+  Expr relabel(Expr source, const Layout &layout);
   Expr convert(Expr source, const Layout &layout);
+  Expr swap(Expr source, unsigned axis, int64_t bit);
   Expr reduce(Combiner combiner, Expr source, unsigned axis);
   Expr reduceInWarps(Combiner combiner, Expr source, unsigned axis);
+  /// Along the last axis.
+  Expr reduceInThreads(Combiner combiner, Expr source);
   Expr decode(Expr codes, Expr zeros, bool isSigned, mlir::Type element);
   Expr mma(llvm::StringRef instruction, Expr a, Expr b, Expr acc);
   /// `acc` may be null.

@@ -14,6 +14,10 @@ def Tile_StageOp : Tile_Op<"stage", [MemoryEffects<[MemRead]>]> {
   let description = [{
     It is a `fetch` for what no copy can bring, such as scales that have to be
     converted. The loads and the arithmetic that make `value` run ahead with it.
+
+    So do reads of a bulk fetch that has a `lowp_tile.ring` of its own and no other
+    use. If `value` is a `concat`, each part is then written before the next is
+    read, which takes few registers.
   }];
   let arguments = (ins Tile_Tile:$value);
   let results = (outs Tile_Shared:$result);
@@ -30,8 +34,10 @@ def Tile_FetchBoxOp : Tile_Op<"fetch_box", [MemoryEffects<[MemRead]>]> {
 
     With `multicast`, all blocks of the cluster want this same tile. Each then
     loads a share of its rows for all, and the map's box is that share tall.
+    It is so too with several `pieces`, whose coordinates follow one another.
   }];
-  let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coords, UnitAttr:$multicast);
+  let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coords, UnitAttr:$multicast,
+                       DefaultValuedAttr<I32Attr, "1">:$pieces);
   let results = (outs Tile_Shared:$result);
   let assemblyFormat = "$map `[` $coords `]` attr-dict `:` qualified(type($result))";
   let hasVerifier = 1;
@@ -114,9 +120,12 @@ def Tile_SignalOp : Tile_Op<"signal"> {
     - `copies`: once for each thread, when its `copy_async` ops have landed.
     - `warp`: once for each warp, after all that the warp has read and written.
     - `cluster`: the same, in every block of the cluster.
+
+    With `after_mma` the warp's only accesses were a `group_mma`'s, so its lanes
+    need not wait for each other.
   }];
   let arguments = (ins Tile_Signal:$kind, Tile_Shared:$barriers, I32:$index,
-                       DefaultValuedAttr<I32Attr, "0">:$bytes);
+                       DefaultValuedAttr<I32Attr, "0">:$bytes, UnitAttr:$after_mma);
   let assemblyFormat = [{
     $kind $barriers `[` $index `]` attr-dict `:` qualified(type($barriers))
   }];
@@ -125,7 +134,8 @@ def Tile_SignalOp : Tile_Op<"signal"> {
 def Tile_CopyBoxOp : Tile_Op<"copy_box"> {
   let summary = "Starts the copy of a `fetch_box`, whose bytes count on a barrier";
   let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coords, Tile_Shared:$target,
-                       Tile_Shared:$barriers, I32:$index, UnitAttr:$multicast);
+                       Tile_Shared:$barriers, I32:$index, UnitAttr:$multicast,
+                       DefaultValuedAttr<I32Attr, "1">:$pieces);
   let assemblyFormat = [{
     $map `[` $coords `]` `to` $target `on` $barriers `[` $index `]` attr-dict
     `:` qualified(type($target)) `,` qualified(type($barriers))

@@ -86,6 +86,9 @@ struct Layout {
   /// What is left of `axis` when each warp has reduced its own part.
   Layout perWarp(unsigned axis) const;
 
+  /// What is left of `axis` when each thread has reduced its own part.
+  Layout perThread(unsigned axis) const;
+
   /// The same placement with the last two axes swapped.
   Layout transposed() const;
 

@@ -30,6 +30,9 @@ constexpr llvm::StringLiteral kOverlapsAttr = "lowp_tile.overlaps";
 /// On an `scf.for`: how many trips' fetches shared memory holds at once.
 constexpr llvm::StringLiteral kStagesAttr = "lowp_tile.stages";
 constexpr int64_t kMaxStages = 16;
+/// On a fetch of a kernel that has bulk ones: a number for its ring of slots,
+/// and how many those are. Several blocks of IR may fill one ring.
+constexpr llvm::StringLiteral kRingAttr = "lowp_tile.ring";
 /// Buffers start on a row of banks, so that their swizzles hold.
 constexpr int64_t kSharedAlignment = 128;
 /// The first architecture that has `widen` and `narrow`.

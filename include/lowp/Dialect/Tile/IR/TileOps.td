@@ -20,6 +20,11 @@ def MaskFollowsOffsets : OptionalTypesMatchWith<
 
 def Tile_BlockIdOp : Tile_Op<"block_id", [Pure]> {
   let summary = "The index of this block in its one-dimensional grid";
+  let description = [{
+    With `anew`, nothing that follows from it is shared with what followed from an
+    earlier one. So a loop between the two need not keep that in registers.
+  }];
+  let arguments = (ins UnitAttr:$anew);
   let results = (outs I32:$result);
   let assemblyFormat = "attr-dict";
 }
@@ -199,8 +204,15 @@ def Tile_ReadOp : Tile_Op<"read", [MemoryEffects<[MemRead]>]> {
 
 def Tile_WriteOp : Tile_Op<"write", [MemoryEffects<[MemWrite]>]> {
   let summary = "Writes a tile from registers to shared memory";
-  let arguments = (ins Tile_Tile:$value, Tile_Shared:$target);
-  let assemblyFormat = "$value `,` $target attr-dict `:` type($value) `,` qualified(type($target))";
+  let description = [{ With an `origin`, the tile is only part of the buffer. }];
+  let arguments = (ins Tile_Tile:$value, Tile_Shared:$target,
+                       OptionalAttr<DenseI64ArrayAttr>:$origin);
+  let builders = [OpBuilder<(ins "::mlir::Value":$value, "::mlir::Value":$target), [{
+    build($_builder, $_state, value, target, ::mlir::DenseI64ArrayAttr());
+  }]>];
+  let assemblyFormat = [{
+    $value `,` $target (`at` $origin^)? attr-dict `:` type($value) `,` qualified(type($target))
+  }];
   let hasVerifier = 1;
 }
 
@@ -249,6 +261,18 @@ def Tile_ReshapeOp : Tile_Op<"reshape", [Pure, SameOperandsAndResultElementType]
   let hasVerifier = 1;
 }
 
+def Tile_RelabelOp : Tile_Op<"relabel", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Each thread's registers, in order, as those of another layout";
+  let description = [{
+    This permutes the tile at no cost. A product is the same if the summed axis
+    of both its operands is permuted alike.
+  }];
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
 def Tile_ConvertOp : Tile_Op<"convert", [Pure, SameOperandsAndResultElementType,
                                          SameOperandsAndResultShape]> {
   let summary = "The same tile in another layout";
@@ -259,6 +283,15 @@ def Tile_ConvertOp : Tile_Op<"convert", [Pure, SameOperandsAndResultElementType,
   let arguments = (ins Tile_Tile:$source);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_SwapOp : Tile_Op<"swap", [Pure, SameOperandsAndResultType]> {
+  let summary = "Exchanges the elements whose coordinates differ in one bit";
+  let description = [{ Registers or lanes must hold that `bit` of the axis. }];
+  let arguments = (ins TileOf<F32.predicate, "tile of f32">:$source, I32Attr:$axis, I32Attr:$bit);
+  let results = (outs TileOf<F32.predicate, "tile of f32">:$result);
+  let assemblyFormat = "$source `along` $axis `by` $bit attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
@@ -274,6 +307,18 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure, SameOperandsAndResultElementType]> 
   let assemblyFormat = [{
     $combiner $source `along` $axis attr-dict `:` type($source) `->` type($result)
   }];
+  let hasVerifier = 1;
+}
+
+def Tile_ToScalarOp : Tile_Op<"to_scalar", [Pure]> {
+  let summary = "The element of a tile that has only one";
+  let description = [{
+    In a kernel with bulk fetches, it may not be in a loop or a branch. All warps
+    then compute it before they part into roles.
+  }];
+  let arguments = (ins TileOf<I32.predicate, "tile of i32">:$source);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
   let hasVerifier = 1;
 }
 
@@ -334,28 +379,7 @@ def Tile_MmaOp : Tile_Op<"mma", [Pure, AllTypesMatch<["acc", "result"]>]> {
   let hasVerifier = 1;
 }
 
-def Tile_GroupMmaOp : Tile_Op<"group_mma", [MemoryEffects<[MemRead]>]> {
-  let summary = "An `mma` by groups of four warps, which read `b` from shared memory";
-  let description = [{
-    It takes `depth` elements along k of the operands' rows from their origins.
-    Without `acc` it starts from zero. A buffer has `MemoryLayout::boxes`. Rows
-    of an `a` in registers may be numbered in any way that the result shares.
-
-    The group issues all of its instructions and then waits for them, so a block
-    keeps its tensor cores busy by having two groups.
-  }];
-  let arguments = (ins StrAttr:$instruction, AnyTypeOf<[Tile_Tile, Tile_Shared]>:$a,
-                       DenseI64ArrayAttr:$a_origin, Tile_Shared:$b,
-                       DenseI64ArrayAttr:$b_origin, I32Attr:$depth,
-                       Optional<Tile_Tile>:$acc);
-  let results = (outs Tile_Tile:$result);
-  let assemblyFormat = [{
-    $instruction $a $a_origin `,` $b $b_origin (`,` $acc^)? `depth` $depth attr-dict
-    `:` functional-type(operands, results)
-  }];
-  let hasVerifier = 1;
-}
-
+include "lowp/Dialect/Tile/IR/GroupOps.td"
 include "lowp/Dialect/Tile/IR/CopyOps.td"
 
 #endif // LOWP_TILE_OPS

@@ -20,6 +20,9 @@ def SpecializeWarpsPass : Pass<"lowp-specialize-warps", "::mlir::func::FuncOp"> 
     the fetches need, and run ahead by as many trips as `lowp_tile.stages` says.
     Barriers with phases stand between them and the kernel's own warps. The
     tiles that feed a `fetch` or a `stage` must be laid out over two warps.
+
+    The fetches of one block of IR share a ring of slots. Those with the same
+    `lowp_tile.ring` share another, from whichever blocks they are in.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect",
                            "::mlir::LLVM::LLVMDialect", "::mlir::tensor::TensorDialect"];

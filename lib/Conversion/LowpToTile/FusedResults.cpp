@@ -1,32 +1,32 @@
-//===- Results.cpp - Finds memory for all that a matmul's kernel writes ---===//
+//===- FusedResults.cpp - A result, and the ops that are fused to it ------===//
 
-#include "Results.h"
+#include "FusedResults.h"
 
-#include "../Blocks.h"
+#include "Blocks.h"
 #include "lowp/Dialect/Plan/IR/Reduction.h"
 
 using namespace mlir;
 
-namespace lowp::matmul {
+namespace lowp {
 
-static bool isStored(plan::MatmulOp op) {
-  return llvm::any_of(op->getUses(), [](OpOperand &use) {
+static bool isStored(Value value) {
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
     Operation *user = use.getOwner();
     return !isa<tensor::DimOp>(user) && !(user->hasAttr(plan::kFusedAttrName) &&
                                           use.getOperandNumber() == 0);
   });
 }
 
-static Buffer defineProduct(plan::MatmulOp op, FunctionLowering &lowering,
+static Buffer defineProduct(Value value, FunctionLowering &lowering,
                             const Exprs &sizes) {
-  if (isStored(op))
-    return lowering.defineResult(op, sizes);
+  if (isStored(value))
+    return lowering.defineResult(value, sizes);
   Builder &b = lowering.run();
-  Type element = op.getType().getElementType();
+  Type element = getElementTypeOrSelf(value);
   lowering.defineAlias(
-      op, Buffer::dense(b(host::WorkspaceOp::create(b, b.i64(0))), element,
-                        tile::elementBits(element), sizes));
-  return lowering.buffer(op);
+      value, Buffer::dense(b(host::WorkspaceOp::create(b, b.i64(0))), element,
+                           tile::elementBits(element), sizes));
+  return lowering.buffer(value);
 }
 
 static void defineQuantize(QuantizeOp op, FunctionLowering &lowering,
@@ -74,14 +74,13 @@ static void defineAmax(plan::AmaxOp op, FunctionLowering &lowering,
       });
 }
 
-Results::Results(plan::MatmulOp op, FunctionLowering &lowering,
-                 const Exprs &sizes)
-    : y(defineProduct(op, lowering, sizes)), storesY(isStored(op)),
-      batches(lowering.run(), y, op.getOutBatch()),
-      ms(lowering.run(), y, op.getOutM()), ns(lowering.run(), y, op.getOutN()) {
-  for (Operation *next = op->getNextNode(); next; next = next->getNextNode()) {
+FusedResults::FusedResults(Value value, FunctionLowering &lowering,
+                           const Exprs &sizes)
+    : y(defineProduct(value, lowering, sizes)), storesY(isStored(value)) {
+  for (Operation *next = value.getDefiningOp()->getNextNode(); next;
+       next = next->getNextNode()) {
     if (!next->hasAttr(plan::kFusedAttrName) || next->getNumOperands() == 0 ||
-        next->getOperand(0) != op.getResult())
+        next->getOperand(0) != value)
       continue;
     if (auto quantize = dyn_cast<QuantizeOp>(next))
       defineQuantize(quantizes.emplace_back(quantize), lowering, y.sizes);
@@ -90,4 +89,4 @@ Results::Results(plan::MatmulOp op, FunctionLowering &lowering,
   }
 }
 
-} // namespace lowp::matmul
+} // namespace lowp
