@@ -284,7 +284,7 @@ def blocks(bench: Bench, section: str) -> Iterator[Record]:
 
 def small(bench: Bench) -> Iterator[Record]:
     """What compute-sanitizer runs."""
-    for section in ("formats", "floats", "rules", "einsums", "pairs"):
+    for section in ("formats", "floats", "rules", "einsums", "pairs", "attention"):
         yield from check(bench, section)
     yield from lowp(bench, "small")
 

@@ -50,11 +50,14 @@ STAGES = (
     Stage("lowp-pairs", "bundle_jobs.lowp", 150, "lowp-pairs", required=True),
     Stage("blocks", "bundle_jobs.blocks", 60, "blocks", required=True),
     Stage("quantize", "bundle_jobs.streams", 60, "quantize", required=True),
+    Stage("lowp-attention", "bundle_attention.lowp", 90, "lowp-attention", required=True),
     Stage("copy", "bundle_torch.copy_bandwidth", 40),
     *(
         Stage(tool, "bundle_jobs.small", 60, required=True, timed=False, sanitizer=tool)
         for tool in ("memcheck", "racecheck", "synccheck")
     ),
+    Stage("flash", "bundle_torch.flash_attention", 45, "lowp-attention"),
+    Stage("cudnn", "bundle_torch.cudnn_attention", 45, "lowp-attention"),
     Stage("scaled-mm", "bundle_torch.scaled_mm", 60),
     Stage("triton-pairs", "bundle_jobs.triton", 60, "lowp-pairs"),
     Stage("cublas", "bundle_torch.cublas", 60),
@@ -143,9 +146,16 @@ def print_times(stages: Record) -> None:
     print_layers(timed("lowp-pairs", "scaled-mm", "triton-pairs"))
     print_layers(timed("blocks"))
     copy = timed("copy")
-    for case in copy + timed("quantize"):
+
+    def bandwidth(case: Record) -> str:
         share = f"{case['gb_per_s'] / copy[0]['gb_per_s']:6.0%} of copy" if copy else ""
-        print(f"{case['kernel']:36}{case['gb_per_s']:6.0f} GB/s{share}")
+        return f"{case['gb_per_s']:6.0f} GB/s{share}"
+
+    for case in copy + timed("quantize"):
+        print(f"{case['kernel']:36}{bandwidth(case)}")
+    for case in sorted(timed("lowp-attention", "flash", "cudnn"), key=lambda case: case["shape"]):
+        rate = bandwidth(case) if case["page"] else f"{case['tflops']:6.0f} TFLOPS"
+        print(f"{case['shape']:40}{case['kernel']:16}{case['microseconds']:9.1f} us{rate}")
 
 
 def choose_target(device: Device, targets: list[str]) -> str:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import gc
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+import bundle_attention
+from attention_layer import AttentionLayer
 from bundle_jobs import COLD_BYTES, Bench, Launch, Record
 from layer import GROUP, Layer
 from pair_layer import PairLayer
@@ -130,6 +134,45 @@ def scaled_mm(bench: Bench) -> Iterator[Record]:
             except (RuntimeError, ValueError) as refusal:
                 record = {"m": m, "n": layer.n, "k": layer.k, "ok": True, "refused": str(refusal)}
             yield {"kernel": f"_scaled_mm {layer.recipe}", **record}
+
+
+def _sdpa_case(bench: Bench, layer: AttentionLayer) -> Record:
+    """K and V are bf16 and not paged, since these kernels take nothing else."""
+
+    def gather(operand: int, heads: int) -> Any:
+        where = "cuda" if bench.device.kind == "gpu" else "cpu"
+        each = (torch.from_numpy(layer.head(operand, i)) for i in range(layer.batch * heads))
+        return torch.stack([x.to(where).bfloat16() for x in each]).unflatten(0, (-1, heads))
+
+    q, k, v = map(gather, range(3), (layer.heads, layer.key_heads, layer.key_heads))
+    copies = [(k.clone(), v.clone()) for _ in range(bench.copies(layer.cache_bytes))]
+    options = {"is_causal": layer.causal, "enable_gqa": layer.heads != layer.key_heads}
+    last = [q]
+
+    def launch(copy: int, _stream: int) -> None:
+        last[0] = torch.nn.functional.scaled_dot_product_attention(q, *copies[copy], **options)
+
+    # The timer's graph owns what its calls return, so the values come from a call after it.
+    def read() -> Any:
+        launch(0, 0)
+        return last[0].float().cpu().numpy()
+
+    return bundle_attention.measure(bench, layer, launch, read)
+
+
+def _sdpa(backend: Any, name: str, bench: Bench, section: str) -> Iterator[Record]:
+    layers = (layer for layer, _ in bundle_attention.layers(bench, section))
+    for layer in dict.fromkeys(replace(layer, recipe="bf16") for layer in layers):
+        try:
+            with sdpa_kernel(backend):
+                record = _sdpa_case(bench, layer)
+        except RuntimeError as refusal:
+            record = {"shape": str(layer), "ok": True, "refused": str(refusal)}
+        yield {"kernel": f"{name} bf16", **record}
+
+
+flash_attention = partial(_sdpa, SDPBackend.FLASH_ATTENTION, "flash")
+cudnn_attention = partial(_sdpa, SDPBackend.CUDNN_ATTENTION, "cuDNN")
 
 
 def humming(bench: Bench) -> Iterator[Record]:

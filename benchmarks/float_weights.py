@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 from figures import Figures, LowpLayer
 from float_layer import FORMATS, FloatLayer
 from lowp_abi import Device
-from tables import Table, markdown, update_manual
+from tables import Manual, Table
 from triton_kernels import best_kernel
 
 MS = (8, 16, 256)
@@ -62,9 +62,10 @@ def main() -> None:
     device = Device("sim")
     title = "Counts: float weights, with every value checked"
     table = [row for name in options.only or FORMATS for row in count(device, name)]
-    print(markdown(title, table), end="")
+    manual = Manual("float_weights.py")
+    manual.add(title, table)
     if options.update_docs:
-        update_manual("float_weights.py", {title: table})
+        manual.update()
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from blocks import MOST_ERROR, Block
 from figures import compile_lowp, shorten
 from lowp_abi import Device, Module, Tensor
 from pair_layer import RECIPES, PairLayer
-from tables import Table, markdown, update_manual
+from tables import Manual, Table
 from triton_kernels import candidates, compile_kernel
 
 M, N, K = 4096, 7168, 2048
@@ -170,23 +170,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--update-docs", action="store_true", help="rewrite docs/performance.md")
     options = parser.parse_args()
-    device = Device("sim")
-    tables: dict[str, Table] = {}
-
-    def add(title: str, table: Table) -> None:
-        print(markdown(title, table), end="", flush=True)
-        tables[title] = table
-
-    add("Counts: block-scaled FP8 beside its peers", peer_table())
-    add("Counts: each recipe's main loop", recipe_table())
+    device, manual = Device("sim"), Manual("fp8.py")
+    manual.add("Counts: block-scaled FP8 beside its peers", peer_table())
+    manual.add("Counts: each recipe's main loop", recipe_table())
     module = Compiled(device, LAYER.source(None), "sm_90a")
-    add(
+    manual.add(
         "Counts: one block-scaled module on sm_90a, with a dynamic M",
         [call_row(module, m) for m in (1, 16, 32, 64, 128, 256, M)],
     )
-    add("Counts: whole blocks on sm_90a", [block_row(device, block, 16) for block in BLOCKS])
+    manual.add("Counts: whole blocks on sm_90a", [block_row(device, block, 16) for block in BLOCKS])
     if options.update_docs:
-        update_manual("fp8.py", tables)
+        manual.update()
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 import bundle_cases
+from attention_layer import AttentionLayer
 from blocks import Block
 from figures import TARGETS, compile_lowp
 from float_layer import FORMATS, FloatLayer
@@ -51,6 +52,24 @@ SMALL_PAIR_LAYERS = (PairLayer(128, 256, "fp8-row"), PairLayer(128, 256, "fp8-bl
 BLOCKS = (Block("mlp", 2048, 7168), Block("experts", 2048, 512))
 SMALL_BLOCKS = (Block("mlp", 256, 128), Block("experts", 128, 128))
 BLOCK_MS = (1, 64, 4096)
+ATTENTIONS = (
+    *(
+        AttentionLayer(recipe, 2, 16, 16, 8192, 8192, 128, causal)
+        for recipe in ("fp8", "int8", "default", "bf16")
+        for causal in (False, True)
+    ),
+    AttentionLayer("fp8", 16, 16, 16, 1024, 1024, 128, causal=True),
+    *(AttentionLayer("fp8", 2, 2048 // d, 2048 // d, 8192, 8192, d) for d in (64, 256)),
+    *(
+        AttentionLayer(recipe, batch, 32, 8, 1, keys, 128, page=16)
+        for recipe in ("fp8-cache", "bf16")
+        for batch, keys in ((64, 4096), (1, 131072))
+    ),
+)
+SMALL_ATTENTIONS = (
+    AttentionLayer("default", 2, 2, 1, 70, 70, 32, causal=True),
+    AttentionLayer("fp8-cache", 2, 4, 2, 1, 512, 32, page=16),
+)
 # For block-scaled FP8 on sm_90a: the range of M, then the tile, warps, stages and cluster.
 GROUP_ALTERNATIVES = (
     (range(1, 17), [16, 64, 128], [1, 4, 1], 12, 1),
@@ -67,6 +86,7 @@ COPIED = {
     **{name: f"benchmarks/{name}" for name in ("bundle_jobs.py", "bundle_torch.py", "layer.py")},
     **{name: f"benchmarks/{name}" for name in ("float_layer.py", "triton_launch.py")},
     **{name: f"benchmarks/{name}" for name in ("pair_layer.py", "blocks.py")},
+    **{name: f"benchmarks/{name}" for name in ("attention_layer.py", "bundle_attention.py")},
     "lowp_abi.py": "scripts/lowp_abi.py",
     **{f"lib/{name}": f"build/lib/{name}" for name in ("liblowp_runtime.so", "liblowp_sim.so")},
 }
@@ -151,6 +171,15 @@ def block_modules(folder: Path, target: str, small: bool) -> Iterator[Entry]:
         yield {"file": file, "block": asdict(block), "ms": (3,) if small else BLOCK_MS}
 
 
+def attention_modules(folder: Path, target: str, small: bool) -> Iterator[Entry]:
+    files: dict[str, str] = {}
+    for layer in SMALL_ATTENTIONS if small else ATTENTIONS:
+        file = files.setdefault(layer.source(), f"{target}/timed-attention-{len(files)}.so")
+        if not (folder / file).exists():
+            compile_lowp(layer.source(), target, "so", folder / file)
+        yield {"file": file, "layer": asdict(layer)}
+
+
 def save_cases(folder: Path, small: bool) -> dict[str, list[Entry]]:
     """Writes the arguments and right results of each stage's cases, which all targets share."""
     (folder / "cases").mkdir()
@@ -198,6 +227,7 @@ def pack_target(folder: Path, target: str, small: bool, cases: dict[str, list[En
         "lowp-floats": list(float_modules(folder, target, small)),
         "lowp-pairs": list(pair_modules(folder, target, small)),
         "blocks": list(block_modules(folder, target, small)),
+        "lowp-attention": list(attention_modules(folder, target, small)),
         "triton": list(triton_kernels(folder, target, small)),
     }
     packed["small"] = packed["lowp"] if small else list(layer_modules(folder, target, SMALL_LAYER))

@@ -22,7 +22,7 @@ from triton.compiler import ASTSource
 import sass
 from figures import compile_lowp
 from lowp_abi import Device, Module
-from tables import Table, markdown, update_manual
+from tables import Manual, Table
 
 ROWS, COLUMNS = 128, 4096
 TARGETS = ("sm_80", "sm_90a")
@@ -162,10 +162,10 @@ def main() -> None:
                 "Bytes / least": f"{new['bytes']:.3f}",
             }
         )
-    title = "SASS instructions per element"
-    print(markdown(title, table), end="")
+    manual = Manual("quantize.py", "quantize.md")
+    manual.add("SASS instructions per element", table)
     if options.update_docs:
-        update_manual("quantize.py", {title: table}, page="quantize.md")
+        manual.update()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from sass import ROOT
 Table = list[dict[str, str | int | float]]
 
 
-def markdown(title: str, table: Table) -> str:
+def _markdown(title: str, table: Table) -> str:
     rows = [[f"{v:.2f}" if isinstance(v, float) else str(v) for v in r.values()] for r in table]
     rows.insert(0, list(table[0]))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -16,9 +16,19 @@ def markdown(title: str, table: Table) -> str:
     return f"\n### {title}\n\n" + "".join(lines)
 
 
-def update_manual(script: str, tables: dict[str, Table], page: str = "performance.md") -> None:
-    """Replaces what lies between the two marks that name `script`."""
-    path, mark = ROOT / "docs" / page, f"<!-- benchmarks/{script} --update-docs -->\n"
-    before, _, after = path.read_text().split(mark)
-    text = "".join(markdown(*pair) for pair in tables.items())
-    path.write_text(mark.join([before, text + "\n", after]))
+class Manual:
+    """The tables that one script writes on one page."""
+
+    def __init__(self, script: str, page: str = "performance.md") -> None:
+        self.path, self.mark = ROOT / "docs" / page, f"<!-- benchmarks/{script} --update-docs -->\n"
+        self.tables: dict[str, Table] = {}
+
+    def add(self, title: str, table: Table) -> None:
+        print(_markdown(title, table), end="", flush=True)
+        self.tables[title] = table
+
+    def update(self) -> None:
+        """Replaces what lies between the two marks that name the script."""
+        before, _, after = self.path.read_text().split(self.mark)
+        text = "".join(_markdown(*pair) for pair in self.tables.items())
+        self.path.write_text(self.mark.join([before, text + "\n", after]))

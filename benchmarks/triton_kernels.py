@@ -300,16 +300,21 @@ def candidates(kind: str, m: int) -> list[Config]:
     return configs
 
 
-def compile_kernel(config: Config, target: str) -> Compiled:
-    """Compiles with an empty cache, so that the time it takes is a cold one."""
-    kernel, operands = KERNELS[config.kind]
-    scratch = [] if config.kind in UNSPLIT else ["*fp32", "*i32"]
-    pointers = [*operands, *scratch, "*fp16"]
-    constants = {"BM": config.m, "BN": config.n, "BK": config.k}
-    constants |= {"SPLIT": config.split, "STAGES": config.stages}
+def compile_source(
+    kernel: Any,
+    types: list[str],
+    constants: dict[str, int],
+    multiples: range,
+    config: Config,
+    target: str,
+) -> Compiled:
+    """Compiles with an empty cache, so that the time it takes is a cold one.
+
+    The arguments numbered in `multiples` are multiples of 16.
+    """
     constants = {name: value for name, value in constants.items() if name in kernel.arg_names}
-    types = [*pointers, "i32", "i32", "i32", *["constexpr"] * len(constants)]
-    aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(pointers) + 2)}
+    types = [*types, *["constexpr"] * len(constants)]
+    aligned = {(index,): [["tt.divisibility", 16]] for index in multiples}
     with tempfile.TemporaryDirectory() as folder, triton.knobs.cache.scope():
         triton.knobs.cache.dir = folder
         result = triton.compile(
@@ -318,6 +323,15 @@ def compile_kernel(config: Config, target: str) -> Compiled:
             options={"num_warps": config.warps, "num_stages": config.stages},
         )
         return Compiled(config, result.asm["ptx"], result.asm["cubin"], result.metadata.shared)
+
+
+def compile_kernel(config: Config, target: str) -> Compiled:
+    kernel, operands = KERNELS[config.kind]
+    scratch = [] if config.kind in UNSPLIT else ["*fp32", "*i32"]
+    types = [*operands, *scratch, "*fp16", "i32", "i32", "i32"]
+    constants = {"BM": config.m, "BN": config.n, "BK": config.k}
+    constants |= {"SPLIT": config.split, "STAGES": config.stages}
+    return compile_source(kernel, types, constants, range(len(types) - 1), config, target)
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes as c
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -69,13 +70,13 @@ def driver_call(device: Device, name: str, *arguments: Any) -> None:
         raise RuntimeError(f"{name} gave CUDA error {status}{reason}")
 
 
-def _encode(element: str, bits: int, values: Array) -> Array:
+def encode(element: str, bits: int, values: Array) -> Array:
     return Part(element, "", 0, "plain", bits, values.shape).encode(values)
 
 
 @cache
 def _code_bytes(layer: FloatLayer) -> Array:
-    return _encode(layer.format.code, 8, layer.parts[0])
+    return encode(layer.format.code, 8, layer.parts[0])
 
 
 def _pack_floats(layer: FloatLayer, config: Config) -> list[Array]:
@@ -86,7 +87,7 @@ def _pack_floats(layer: FloatLayer, config: Config) -> list[Array]:
     codes, scale = _code_bytes(layer), layer.parts[1]
     if config.kind == "mxfp4":
         pairs = codes[:, 0::2] | codes[:, 1::2] << 4
-        return [tiles(pairs), tiles(_encode(layer.format.scale, 8, scale))]
+        return [tiles(pairs), tiles(encode(layer.format.scale, 8, scale))]
     first, second = np.split(tiles(codes).astype(np.uint16), 2, axis=-1)
     return [(first & 128) << 8 | (first & 127) << 7 | (second & 128) << 7 | second & 127, scale]
 
@@ -94,7 +95,7 @@ def _pack_floats(layer: FloatLayer, config: Config) -> list[Array]:
 def pack(layer: Layer, config: Config) -> list[Array]:
     """The weight arguments of a kernel, in order."""
     if isinstance(layer, PairLayer):
-        return [_encode(E4M3, 8, layer.parts[0]), layer.parts[1]]
+        return [encode(E4M3, 8, layer.parts[0]), layer.parts[1]]
     if isinstance(layer, FloatLayer):
         return _pack_floats(layer, config)
     codes, scale, zero = layer.parts
@@ -108,16 +109,43 @@ def pack(layer: Layer, config: Config) -> list[Array]:
     return [np.ascontiguousarray(np.swapaxes(part, 1, 2)) for part in (halves, groups)]
 
 
+class Loaded:
+    """A kernel on device 0."""
+
+    def __init__(self, device: Device, kernel: Compiled) -> None:
+        self.device, self.kernel = device, kernel
+        context, module, self.function = c.c_void_p(), c.c_void_p(), c.c_void_p()
+        image = kernel.cubin if device.kind == "gpu" else kernel.ptx.encode()
+        driver_call(device, "cuDevicePrimaryCtxRetain", c.byref(context), 0)
+        driver_call(device, "cuCtxSetCurrent", context)
+        driver_call(device, "cuModuleLoadData", c.byref(module), image)
+        name = kernel.config.kind.encode()
+        driver_call(device, "cuModuleGetFunction", c.byref(self.function), module, name)
+        shared = (MAX_DYNAMIC_SHARED_BYTES, kernel.shared_bytes)
+        driver_call(device, "cuFuncSetAttribute", self.function, *shared)
+
+    def launch(
+        self, grid: Sequence[int], first: list[Array], words: Sequence[int], stream: int = 0
+    ) -> None:
+        """The arguments are the bytes of each of `first`, and then `words`."""
+        # Triton appends two scratch pointers that these kernels do not use.
+        values = [*first, *(np.array(word, np.uint64) for word in (*words, 0, 0))]
+        arguments = (c.c_void_p * len(values))(*(value.ctypes.data for value in values))
+        shape = (*grid, 32 * self.kernel.config.warps, 1, 1, self.kernel.shared_bytes)
+        handle = c.c_void_p(stream)
+        driver_call(self.device, "cuLaunchKernel", self.function, *shape, handle, arguments, None)
+
+
 class Runner:
     """One kernel with its activations, result and scratch memory, on device 0."""
 
     def __init__(self, device: Device, kernel: Compiled, layer: Layer, m: int) -> None:
-        self.device, self.kernel = device, kernel
+        self.device = device
         self.m, self.sizes = m, (layer.n, layer.k, m)
         config = kernel.config
         self.grid = (layer.n // config.n, -(-self.m // config.m), config.split)
         x, *scales = layer.inputs(m)
-        x = _encode(E4M3, 8, x) if scales else _encode(layer.x, 16, x)
+        x = encode(E4M3, 8, x) if scales else encode(layer.x, 16, x)
         self.x = [upload(device, part) for part in (x, *scales)]
         self.y = Buffer(device, 2 * self.m * layer.n)
         self.scratch = []
@@ -125,31 +153,11 @@ class Runner:
             counters = upload(device, np.zeros(self.grid[0] * self.grid[1], np.int32))
             self.scratch = [Buffer(device, 4 * config.split * self.m * layer.n), counters]
 
-        context, module, self.function = c.c_void_p(), c.c_void_p(), c.c_void_p()
-        image = kernel.cubin if device.kind == "gpu" else kernel.ptx.encode()
-        driver_call(device, "cuDevicePrimaryCtxRetain", c.byref(context), 0)
-        driver_call(device, "cuCtxSetCurrent", context)
-        driver_call(device, "cuModuleLoadData", c.byref(module), image)
-        name = config.kind.encode()
-        driver_call(device, "cuModuleGetFunction", c.byref(self.function), module, name)
-        shared = (MAX_DYNAMIC_SHARED_BYTES, kernel.shared_bytes)
-        driver_call(device, "cuFuncSetAttribute", self.function, *shared)
+        self.loaded = Loaded(device, kernel)
 
     def launch(self, weights: list[Buffer], stream: int = 0) -> None:
         pointers = [buffer.address for buffer in (*self.x, *weights, *self.scratch, self.y)]
-        # Triton appends two scratch pointers that these kernels do not use.
-        words = [c.c_uint64(word) for word in (*pointers, *self.sizes, 0, 0)]
-        arguments = (c.c_void_p * len(words))(*map(c.addressof, words))
-        shape = (*self.grid, 32 * self.kernel.config.warps, 1, 1, self.kernel.shared_bytes)
-        driver_call(
-            self.device,
-            "cuLaunchKernel",
-            self.function,
-            *shape,
-            c.c_void_p(stream),
-            arguments,
-            None,
-        )
+        self.loaded.launch(self.grid, [], (*pointers, *self.sizes), stream)
 
     def result(self) -> Array:
         self.device.synchronize()

@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 from figures import SM_COUNT, Figures, LowpLayer, compile_lowp
 from layer import Layer, source
 from lowp_abi import Device
-from tables import Table, markdown, update_manual
+from tables import Manual, Table
 from triton_kernels import best_kernel, compile_kernel
 
 LAYER = Layer(4096, 4096)
@@ -125,30 +125,26 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="also write the tables here")
     options = parser.parse_args()
     wanted = options.only or sections
-    tables: dict[str, Table] = {}
-
-    def add(title: str, table: Table) -> None:
-        print(markdown(title, table), end="", flush=True)
-        tables[title] = table
-
-    device = Device("sim")
+    device, manual = Device("sim"), Manual("w4a16.py")
     print(f"4096 x 4096, ui4 with zero points, groups of 128, f16; sm_80 with {SM_COUNT} SMs.")
     if "peers" in wanted:
         compared = [pair for m in COMPARED for pair in measure(device, m).items()]
-        add("Counts: the main loop's SASS, for one warp", loop_table(compared))
-        add("Counts: one call in the simulator, with every value checked", launch_table(compared))
+        manual.add("Counts: the main loop's SASS, for one warp", loop_table(compared))
+        manual.add(
+            "Counts: one call in the simulator, with every value checked", launch_table(compared)
+        )
     if "sweep" in wanted:
-        add("Counts: one module with a dynamic M", sweep_table(LowpLayer(device, LAYER)))
+        manual.add("Counts: one module with a dynamic M", sweep_table(LowpLayer(device, LAYER)))
     if "times" in wanted:
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         cpu = f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else 'an unnamed CPU'}"
         with tempfile.TemporaryDirectory() as folder:
             table = time_table(LowpLayer(device, LAYER, 256), Path(folder, "layer.cubin"))
-        add(f"Times: {REPEATS} runs on {cpu}", table)
+        manual.add(f"Times: {REPEATS} runs on {cpu}", table)
     if options.update_docs:
-        update_manual("w4a16.py", tables)
+        manual.update()
     if options.json:
-        options.json.write_text(json.dumps(tables, indent=1) + "\n")
+        options.json.write_text(json.dumps(manual.tables, indent=1) + "\n")
 
 
 if __name__ == "__main__":

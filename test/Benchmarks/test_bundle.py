@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import bundle_attention
 import bundle_jobs
 import bundle_run
 from figures import TARGETS
@@ -59,13 +60,14 @@ def test_every_kernel_is_checked_and_none_is_timed(bundle):
     ran = {name: stage for name, stage in report["stages"].items() if stage["status"] != "skipped"}
     statuses = {name: stage["status"] for name, stage in ran.items()}
     timed = ["lowp", "lowp-floats", "quantize", "triton", "triton-floats"]
-    timed += ["lowp-pairs", "triton-pairs", "blocks"]
+    timed += ["lowp-pairs", "triton-pairs", "blocks", "lowp-attention"]
     assert statuses == dict.fromkeys([*CHECKS, *timed], "ok"), ran
     cases = [case for stage in ran.values() for case in stage["cases"]]
     kernels = {case["kernel"] for case in cases if "kernel" in case}
     assert kernels == {
         *("lowp", "lowp pinned", "lowp fp8 f16", "lowp mxfp4 bf16"),
         *("lowp fp8-row", "lowp fp8-block", "lowp mlp", "lowp experts"),
+        *("lowp default", "lowp fp8-cache"),
         *("quantize-mxfp6", "quantize-nvfp4-given-global", "dequantize-mxfp4"),
         *("Triton plain", "Triton tuned", "Triton fp8", "Triton mxfp4"),
     }
@@ -116,6 +118,7 @@ def test_rates_follow_from_the_timer(original, monkeypatch, capsys):
     cases = {
         "lowp-floats": list(bundle_jobs.lowp(bench, "lowp-floats")),
         "quantize": list(bundle_jobs.streams(bench, "quantize")),
+        "lowp-attention": list(bundle_attention.lowp(bench, "lowp-attention")),
         "copy": [{"kernel": "copy", "ok": True, "microseconds": 1, "gb_per_s": 1000}],
     }
     bundle_run.print_times({name: {"cases": records} for name, records in cases.items()})
@@ -123,6 +126,26 @@ def test_rates_follow_from_the_timer(original, monkeypatch, capsys):
     assert "(64, 512, 16) 2.0 2.0" in lines
     # 512 x 512 elements, of 16 + 6 + 8 / 32 bits, in 2 microseconds.
     assert "quantize-mxfp6 365 GB/s 36% of copy" in lines
+    # K and V of 2 x 2 x 512 x 32 bytes each.
+    assert "2 x 4/2 x 1/512 x 32, paged lowp fp8-cache 2.0 us 66 GB/s 7% of copy" in lines
+    assert cases["lowp-attention"][0]["tflops"] == 2 * 2 * 2 * 70 * 70 * 32 / 2e6
+
+
+@pytest.mark.slow
+def test_pytorchs_attention_does_the_same_job_on_a_cpu(original):
+    script = """if True:
+        import json, pathlib, bundle_jobs, bundle_torch, lowp_abi
+        here = pathlib.Path.cwd()
+        manifest = json.loads((here / "lowp-bundle.json").read_text())["sm_80"]
+        device = lowp_abi.Device("sim", library_dir=here / "lib")
+        bench = bundle_jobs.Bench(here, manifest, device, None)
+        peers = bundle_torch.flash_attention, bundle_torch.cudnn_attention
+        print(json.dumps([list(peer(bench, "lowp-attention")) for peer in peers]))"""
+    command = [ROOT / ".venv-peers/bin/python", "-Bc", script]
+    flash, cudnn = json.loads(subprocess.check_output(command, cwd=original))
+    # Two roundings to bf16.
+    assert [case["relative_error"] < 2**-7 for case in flash] == [True, True]
+    assert ["refused" in case for case in cudnn] == [True, True]
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
