@@ -10,6 +10,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
@@ -132,16 +133,19 @@ private:
   }
 
   void printKernel(unsigned depth, host::LaunchOp launch) {
-    Operation *kernel = SymbolTable::lookupSymbolIn(
+    Operation *kernel = symbols.lookupSymbolIn(
         launch->getParentOfType<ModuleOp>(), launch.getKernel());
+    // A launch of another op's kernel describes itself.
+    Operation *described = launch->hasAttr(kExplainAttrName) ? launch : kernel;
     line(depth) << "kernel " << launch.getKernel().getLeafReference().getValue()
                 << '\n';
     DenseSet<Location> locations;
-    splitFusedLocation(kernel->getLoc(), locations);
+    splitFusedLocation(described->getLoc(), locations);
     SmallVector<StringRef> ops;
     for (const SourceOp &source : sources)
       if (llvm::any_of(source.locations,
-                       [&](Location loc) { return locations.contains(loc); }))
+                       [&](Location loc) { return locations.contains(loc); }) &&
+          !llvm::is_contained(ops, source.description))
         ops.push_back(source.description);
     if (ops.size() > 1 && ops == previousOps)
       line(depth + 1) << "for the same ops\n";
@@ -152,7 +156,7 @@ private:
 
     if (Attribute schedule = kernel->getAttr(LowpDialect::kScheduleAttrName))
       line(depth + 1) << "schedule: " << schedule << '\n';
-    if (auto lines = kernel->getAttrOfType<ArrayAttr>(kExplainAttrName))
+    if (auto lines = described->getAttrOfType<ArrayAttr>(kExplainAttrName))
       for (Attribute text : lines)
         if (auto string = dyn_cast<StringAttr>(text))
           line(depth + 1) << string.getValue() << '\n';
@@ -161,6 +165,7 @@ private:
   raw_ostream &out;
   ArrayRef<SourceOp> sources;
   SmallVector<StringRef> previousOps;
+  SymbolTableCollection symbols;
 };
 } // namespace
 
@@ -170,7 +175,7 @@ static SmallVector<SourceOp> listSourceOps(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
     llvm::append_range(ops, llvm::make_pointer_range(function.getOps()));
   for (Operation &op : llvm::make_pointee_range(ops)) {
-    if (op.hasTrait<OpTrait::ConstantLike>())
+    if (op.hasTrait<OpTrait::ConstantLike>() || isa<tensor::EmptyOp>(op))
       continue;
     SourceOp &source = sources.emplace_back();
     source.description =

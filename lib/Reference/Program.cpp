@@ -390,13 +390,18 @@ LogicalResult Program::stepLinalg(linalg::LinalgOp op) {
   bool reduces = op.getNumReductionLoops() > 0;
   auto isElementwise = [&](OpOperand &operand) {
     AffineMap map = op.getMatchingIndexingMap(&operand);
-    return op.isDpsInit(&operand) ? reduces || map.isPermutation()
-                                  : map.isProjectedPermutation(true);
+    return op.isDpsInit(&operand)
+               ? reduces || map.isPermutation()
+               : llvm::all_of(map.getResults(), [](AffineExpr expr) {
+                   return isa<AffineDimExpr>(expr) || expr == 0;
+                 });
   };
   if (!op.hasPureTensorSemantics() || (reduces && !findCombineOp(op)) ||
       !llvm::all_of(op->getOpOperands(), isElementwise))
     return refuseOp(op);
   for (Operation &inner : op.getBlock()->without_terminator()) {
+    if (isa<cf::AssertOp>(inner))
+      continue;
     if (!isa<arith::ConstantOp, linalg::IndexOp, tensor::ExtractOp>(inner) &&
         !lookupScalarOp(&inner))
       return refuseOp(&inner);

@@ -6,6 +6,7 @@
 #include "Reduction.h"
 #include "ScalarOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -191,10 +192,15 @@ FailureOr<Estimates> Sampler::sampleInBody(linalg::LinalgOp op, Value wanted,
       continue;
     }
     auto operands = llvm::map_to_vector(getElementOperands(&inner), lookUp);
-    if (llvm::is_contained(operands, nullptr) ||
-        failed(record(inner.getResult(0),
-                      computeFrom(&inner, operands, indices.size()))))
+    if (llvm::is_contained(operands, nullptr))
       return failure();
+    if (auto assertion = dyn_cast<cf::AssertOp>(inner)) {
+      if (llvm::is_contained(operands.front()->values, 0))
+        return emitError(inner.getLoc()) << assertion.getMsg();
+    } else if (failed(record(inner.getResult(0),
+                             computeFrom(&inner, operands, indices.size())))) {
+      return failure();
+    }
   }
   if (!lookUp(wanted))
     return failure();

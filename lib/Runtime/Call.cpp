@@ -122,7 +122,9 @@ static LowpStatus launchPhase(const LowpModule *module, const LowpCall *call,
   LOWP_TRY(scope.status());
   if (newTag)
     newTag[0] = 0; // A failure from here on leaves the buffer half written.
-  LOWP_TRY(Frame(*module, *call, phase, Mode::Launch).execute());
+  Frame frame(*module, *call, phase, Mode::Launch);
+  frame.placeSlotsAs(dry);
+  LOWP_TRY(frame.execute());
   if (newTag)
     std::ranges::copy(getTag(*module, *call, dry), newTag);
   return LOWP_OK;

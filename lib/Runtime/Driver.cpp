@@ -75,8 +75,9 @@ LowpStatus Driver::check(int result, std::string_view action,
   const char *reason = isSimulator() ? simulatorError() : nullptr;
   if (!reason || !*reason)
     cuGetErrorString(result, &reason);
-  return fail(result == kCudaOutOfMemory ? LOWP_OUT_OF_MEMORY
-                                         : LOWP_DEVICE_ERROR,
+  return fail(result == kCudaOutOfMemory      ? LOWP_OUT_OF_MEMORY
+              : result == kCudaNoBinaryForGpu ? LOWP_INCOMPATIBLE
+                                              : LOWP_DEVICE_ERROR,
               "cannot ", action, object.empty() ? "" : " ", object, ": ",
               reason ? reason : "unknown error", " (CUDA error ", result, ")");
 }

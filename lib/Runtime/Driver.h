@@ -25,6 +25,7 @@ using Handle = void *;
 
 // Values of CUresult, CUdevice_attribute and CUfunction_attribute.
 constexpr int kCudaOutOfMemory = 2;
+constexpr int kCudaNoBinaryForGpu = 209;
 constexpr int kDeviceSmCount = 16;
 constexpr int kDeviceMajor = 75;
 constexpr int kDeviceMinor = 76;

@@ -129,6 +129,16 @@ LowpStatus Frame::serveResult(int64_t *words, bool isTied) const {
   return LOWP_OK;
 }
 
+LowpStatus Frame::serveSlot(int64_t *words) {
+  const auto index = static_cast<size_t>(words[1]);
+  slots.resize(std::max(slots.size(), index + 1));
+  int64_t bytes = 0;
+  LOWP_TRY(takeBytes(call.workspace, bytes, words[0]));
+  slots[index].bytes = std::max(slots[index].bytes, bytes);
+  words[0] += slots[index].offset;
+  return LOWP_OK;
+}
+
 LowpStatus Frame::serveNote(const char *message, const int64_t *words) const {
   if (isObserved() && call.observer.note)
     call.observer.note(call.observer.user, fillSlots(message, words).c_str());
@@ -228,6 +238,8 @@ int32_t Frame::serve(void *frame, int32_t service, const char *text,
     return self.serveResult(words, service == LOWP_SERVICE_TIED_RESULT);
   case LOWP_SERVICE_WORKSPACE:
     return takeBytes(self.call.workspace, self.workspaceBytes, words[0]);
+  case LOWP_SERVICE_WORKSPACE_SLOT:
+    return self.serveSlot(words);
   case LOWP_SERVICE_PREPARED:
     self.preparedLayout.add(words[0]);
     self.preparedLayout.add(text);
@@ -263,5 +275,10 @@ LowpStatus Frame::execute() {
   LowpHostFunction *function = entry.run;
   if (phase != Phase::Run)
     function = phase == Phase::Prepare ? entry.prepare : entry.unprepare;
-  return static_cast<LowpStatus>(function(this, serve));
+  LOWP_TRY(static_cast<LowpStatus>(function(this, serve)));
+  for (Slot &slot : slots) {
+    slot.offset = slot.bytes;
+    LOWP_TRY(takeBytes(nullptr, workspaceBytes, slot.offset));
+  }
+  return LOWP_OK;
 }

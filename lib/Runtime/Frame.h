@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 namespace lowp::runtime {
 
@@ -56,6 +57,9 @@ public:
     watchedSizes = sizes;
   }
 
+  /// Lays out the workspace as an earlier execution of this call found it.
+  void placeSlotsAs(const Frame &earlier) { slots = earlier.slots; }
+
   // What execute() found.
   int64_t workspaceBytes = 0;
   int64_t preparedBytes = 0;
@@ -67,6 +71,7 @@ private:
   LowpStatus serveResult(int64_t *words, bool isTied) const;
   LowpStatus checkResult(int64_t index, const int64_t *sizes,
                          int64_t tied) const;
+  LowpStatus serveSlot(int64_t *words);
   LowpStatus serveNote(const char *message, const int64_t *words) const;
   LowpStatus serveMemset(const int64_t *words) const;
   LowpStatus serveTensorMap(const int64_t *words) const;
@@ -80,6 +85,11 @@ private:
   const LowpEntry &entry;
   Phase phase;
   Mode mode;
+  /// Until execute() has placed them, all slots start with the workspace.
+  struct Slot {
+    int64_t bytes = 0, offset = 0;
+  };
+  std::vector<Slot> slots;
   int64_t watchedResult = -1;
   int64_t *watchedSizes = nullptr;
 };

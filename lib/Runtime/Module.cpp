@@ -38,6 +38,11 @@ static LowpStatus loadImage(LowpModule &module, const void *image,
   return LOWP_OK;
 }
 
+/// 90 for "sm_90a", whose suffix is "a".
+static long readSm(const LowpDescriptor &descriptor, char **suffix) {
+  return std::strtol(descriptor.target + std::strlen("sm_"), suffix, 10);
+}
+
 /// A cubin runs on its own major version from its own minor version up, and PTX
 /// on anything newer. Code for a target such as sm_90a runs on nothing else.
 static LowpStatus loadOnGpu(LowpModule &module) {
@@ -48,8 +53,7 @@ static LowpStatus loadOnGpu(LowpModule &module) {
   LOWP_TRY(getAttribute(module.device, kDeviceMinor, minor));
   const int actual = (major * 10) + minor;
   char *suffix = nullptr;
-  const long wanted =
-      std::strtol(descriptor.target + std::strlen("sm_"), &suffix, 10);
+  const long wanted = readSm(descriptor, &suffix);
   if (actual < wanted || (*suffix && actual != wanted))
     return fail(LOWP_INCOMPATIBLE, "the module is for ", descriptor.target,
                 ", but ", module.device.name, " is sm_", actual,
@@ -169,6 +173,30 @@ LowpStatus lowpLoad(const LowpDevice *device, const LowpDescriptor *descriptor,
   LOWP_TRY(loadConstants(*loaded));
   *module = loaded.release();
   return LOWP_OK;
+}
+
+LowpStatus lowpLoadBest(const LowpDevice *device,
+                        const LowpDescriptor *const *descriptors, int64_t count,
+                        LowpModule **module) {
+  if (!descriptors || count < 1)
+    return refuse("lowpLoadBest needs at least one descriptor");
+  std::vector newestFirst(descriptors, descriptors + count);
+  for (const LowpDescriptor *descriptor : newestFirst)
+    LOWP_TRY(checkDescriptor(descriptor));
+  std::ranges::sort(newestFirst, std::greater(),
+                    [](auto *each) { return readSm(*each, nullptr); });
+  std::string reasons;
+  for (const LowpDescriptor *descriptor : newestFirst) {
+    const LowpStatus status = lowpLoad(device, descriptor, module);
+    if (status != LOWP_INCOMPATIBLE)
+      return status;
+    reasons += (reasons.empty() ? "" : "; and ") + lastError();
+  }
+  return fail(LOWP_INCOMPATIBLE, reasons);
+}
+
+const LowpDescriptor *lowpDescriptorOf(const LowpModule *module) {
+  return module ? &module->descriptor : nullptr;
 }
 
 void lowpUnload(LowpModule *module) {

@@ -72,7 +72,9 @@ enum LowpService {
   /// strides... -> storage
   LOWP_SERVICE_TENSOR_MAP,
   /// the argument whose memory it may have, and then as for a result
-  LOWP_SERVICE_TIED_RESULT
+  LOWP_SERVICE_TIED_RESULT,
+  /// bytes, slot -> pointer, which is the same for all requests of that slot
+  LOWP_SERVICE_WORKSPACE_SLOT
 };
 
 /// The size and the alignment of a tensor map's storage.

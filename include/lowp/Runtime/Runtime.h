@@ -97,6 +97,15 @@ enum LowpStatus lowpLoad(const struct LowpDevice *device,
                          const struct LowpDescriptor *descriptor,
                          struct LowpModule **module);
 
+/// Loads the one of `count` descriptors that has the newest target which the
+/// device can run. They are one module, compiled for several targets.
+enum LowpStatus lowpLoadBest(const struct LowpDevice *device,
+                             const struct LowpDescriptor *const *descriptors,
+                             int64_t count, struct LowpModule **module);
+
+/// The descriptor that the module was loaded from.
+const struct LowpDescriptor *lowpDescriptorOf(const struct LowpModule *module);
+
 void lowpUnload(struct LowpModule *module);
 
 /// Why a GPU's driver had to compile the PTX in place of loading the cubin, or

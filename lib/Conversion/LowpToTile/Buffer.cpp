@@ -58,14 +58,20 @@ Buffer Buffer::dense(Expr pointer, Type element, int64_t bits,
   return buffer;
 }
 
+Expr denseBytes(Builder &b, int64_t bits, ArrayRef<Expr> sizes) {
+  Expr rows = b.i64(1), row = b.i64(1);
+  for (Expr size : sizes)
+    rows = rows * std::exchange(row, size.i64());
+  int64_t pack = packSizeOf(bits);
+  return rows * ceilDiv(row, pack) * (pack * bits / 8);
+}
+
 Type Buffer::storageType() const {
   return isa<FloatType>(element) ? computeType(element)
                                  : IntegerType::get(element.getContext(), bits);
 }
 
 Expr offsetOf(Builder &b, const Buffer &buffer, Coords coords) {
-  if (buffer.locate)
-    return buffer.locate(coords);
   // Scalars are summed apart, so that each thread adds them only once.
   Expr uniform = b.i64(0), varying;
   for (auto [coord, size, stride] :
@@ -86,7 +92,26 @@ static Expr offsetTile(Builder &b, const Buffer &buffer, Coords coords,
                                          : b.broadcast(offsets, like.layout());
 }
 
+static Expr computeElements(Builder &b, const Buffer &buffer, Coords coords,
+                            Expr mask) {
+  Expr like = mask;
+  for (Expr coord : coords)
+    if (coord && isa<TensorType>(coord.type()))
+      like = coord;
+  Layout layout = like.layout();
+  mask = b.broadcast(mask ? mask : b.i1(true), layout);
+  Exprs tiles = llvm::map_to_vector(coords, [&](Expr coord) {
+    return b.broadcast(coord ? coord.i32() : b.i32(0), layout);
+  });
+  Expr values = b.broadcast(buffer.compute(tiles, mask), layout);
+  if (isa<IntegerType>(buffer.element))
+    values = resizeInteger(values, buffer.element, buffer.bits);
+  return select(mask, values, b.integer(values.element(), 0));
+}
+
 Expr loadElements(Builder &b, const Buffer &buffer, Coords coords, Expr mask) {
+  if (buffer.compute)
+    return computeElements(b, buffer, coords, mask);
   return b.load(buffer.pointer, offsetTile(b, buffer, coords, mask), mask,
                 buffer.storageType());
 }

@@ -3,6 +3,7 @@
 #include "Floats.h"
 #include "Reduce.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
@@ -88,10 +89,19 @@ Exprs emitArithmetic(Builder &b, Operation *op, Exprs operands) {
   return cloneOnto(b, op, std::move(operands));
 }
 
+/// Indices are clamped, so none reads outside the tensor.
+static Expr emitExtract(Builder &b, const Buffer &source, Exprs indices,
+                        Expr mask) {
+  for (auto [index, size] : llvm::zip_equal(indices, source.sizes)) {
+    index = max(min(index, size - 1), 0).i32();
+    mask = mask & (size > 0);
+  }
+  return loadValues(b, source, indices, mask);
+}
+
 /// Leaves out the ops that depend on a null tile, such as an accumulator.
-static Exprs emitRegionValues(Builder &b, Region &region, ArrayRef<Expr> tiles,
-                              ValueRange wanted,
-                              function_ref<Expr(Value)> outside) {
+Exprs emitBodyAt(Builder &b, Region &region, ArrayRef<Expr> tiles,
+                 ValueRange wanted, const Surroundings &around) {
   DenseMap<Value, Expr> known;
   for (auto [argument, tile] : llvm::zip_equal(region.getArguments(), tiles))
     known[argument] = tile;
@@ -100,14 +110,23 @@ static Exprs emitRegionValues(Builder &b, Region &region, ArrayRef<Expr> tiles,
       return found->second;
     if (auto constant = value.getDefiningOp<arith::ConstantOp>())
       return emitArithmetic(b, constant, {}).front();
-    return outside(value);
+    return around.scalar(value);
   };
   for (Operation &op : region.front().without_terminator()) {
-    if (!plan::isScalarArithmetic(&op))
-      continue;
-    Exprs operands = llvm::map_to_vector(op.getOperands(), lookUp);
-    Exprs results(op.getNumResults());
-    if (llvm::none_of(operands, [](Expr operand) { return !operand; }))
+    auto extract = dyn_cast<tensor::ExtractOp>(op);
+    Exprs operands = llvm::map_to_vector(
+        op.getOperands().drop_front(extract ? 1 : 0), lookUp);
+    Exprs results;
+    if (llvm::any_of(operands, [](Expr operand) { return !operand; }))
+      results.resize(op.getNumResults());
+    else if (auto index = dyn_cast<linalg::IndexOp>(op))
+      results = {around.loops[index.getDim()].i64()};
+    else if (extract)
+      results = {emitExtract(b, around.tensor(extract.getTensor()), operands,
+                             around.mask)};
+    else if (isa<cf::AssertOp>(op))
+      TrapOp::create(b, Value(around.mask & ~operands[0]));
+    else
       results = emitArithmetic(b, &op, operands);
     for (auto [value, tile] : llvm::zip_equal(op.getResults(), results))
       known[value] = tile;
@@ -117,22 +136,26 @@ static Exprs emitRegionValues(Builder &b, Region &region, ArrayRef<Expr> tiles,
 
 Exprs emitBody(Builder &b, Region &region, ArrayRef<Expr> tiles,
                function_ref<Expr(Value)> outside) {
-  return emitRegionValues(b, region, tiles, region.front().back().getOperands(),
-                          outside);
+  return emitBodyAt(b, region, tiles, region.front().back().getOperands(),
+                    {.scalar = outside});
 }
 
 LogicalResult checkBody(Region &region) {
   for (Operation &op : region.front().without_terminator()) {
-    if (!plan::isScalarArithmetic(&op) && !isa<linalg::IndexOp>(op))
+    if (!plan::isScalarArithmetic(&op) &&
+        !(isa<linalg::GenericOp>(region.getParentOp()) &&
+          isa<linalg::IndexOp, tensor::ExtractOp, cf::AssertOp>(op)))
       return refuse(op.getLoc(),
                     "an elementwise region holds '" +
                         op.getName().getStringRef() + "'",
-                    "use only scalar arith and math ops there");
+                    "use only scalar arith and math ops, linalg.index, "
+                    "tensor.extract and cf.assert there");
     for (Type type : op.getResultTypes())
       if (!type.isIndex() && !isKernelScalar(type))
         return refuse(op.getLoc(), llvm::formatv("it computes in {0}", type),
                       "use f16, bf16, f32 or a common integer type");
-    if (touchesType(&op, isHeldAsBits) && !worksOnNarrowFloats(&op))
+    if (!isa<tensor::ExtractOp>(op) && touchesType(&op, isHeldAsBits) &&
+        !worksOnNarrowFloats(&op))
       return refuse(op.getLoc(),
                     "this '" + op.getName().getStringRef() +
                         "' has no form for floats of 8 bits or fewer",
@@ -200,16 +223,16 @@ LogicalResult checkGeneric(linalg::GenericOp op) {
 }
 
 Exprs emitGenericValues(linalg::GenericOp op, FunctionLowering &lowering,
-                        ArrayRef<Expr> tiles, ValueRange wanted, Coords loops) {
+                        ArrayRef<Expr> tiles, ValueRange wanted, Coords loops,
+                        Expr mask) {
   Exprs arguments(tiles);
   for (auto [operand, tile] : llvm::zip_equal(op->getOpOperands(), arguments))
     if (op.isScalar(&operand))
       tile = lowering.scalar(operand.get());
-  return emitRegionValues(
-      lowering.run(), op.getRegion(), arguments, wanted, [&](Value value) {
-        auto index = value.getDefiningOp<linalg::IndexOp>();
-        return index ? loops[index.getDim()].i64() : lowering.scalar(value);
-      });
+  return emitBodyAt(lowering.run(), op.getRegion(), arguments, wanted,
+                    {loops, mask,
+                     [&](Value value) { return lowering.buffer(value); },
+                     [&](Value value) { return lowering.scalar(value); }});
 }
 
 GenericCall::GenericCall(linalg::GenericOp op, FunctionLowering &lowering,
@@ -256,7 +279,8 @@ Expr GenericCall::emitAt(Coords points, Expr mask, Value wanted) const {
       tile = loadValues(
           lowering.run(), buffer,
           applyMap(generic.getMatchingIndexingMap(&operand), points), mask);
-  return emitGenericValues(generic, lowering, tiles, wanted, points).front();
+  return emitGenericValues(generic, lowering, tiles, wanted, points, mask)
+      .front();
 }
 
 void GenericCall::emit(OpResult result, const Buffer &target) const {

@@ -1,6 +1,7 @@
 //===- FunctionLowering.cpp - Where each value of a function lives --------===//
 
 #include "Blocks.h"
+#include "Derived.h"
 #include "InPlace.h"
 
 #include "lowp/Dialect/Plan/IR/WeightSource.h"
@@ -160,10 +161,12 @@ std::string FunctionLowering::kernelName(StringRef job) {
 Buffers FunctionLowering::readArgument(Builder &b, Value argument) {
   unsigned owner = cast<BlockArgument>(argument).getArgNumber();
   Buffers parts;
-  for (auto [index, part] :
-       llvm::enumerate(entry.getArgumentParts().getAsRange<host::PartAttr>())) {
-    if (part.getOwner() != owner)
-      continue;
+  ArrayRef<Attribute> all = entry.getArgumentParts().getValue();
+  const Attribute *first = llvm::partition_point(all, [&](Attribute part) {
+    return cast<host::PartAttr>(part).getOwner() < owner;
+  });
+  for (host::PartAttr part : hostParts(argument.getType())) {
+    size_t index = first - all.begin() + parts.size();
     RankedTensorType type = part.getType();
     auto op = host::ArgumentOp::create(b, index, type.getRank());
     Buffer buffer{b(op.getPointer()), type.getElementType(),
@@ -180,11 +183,15 @@ Buffers FunctionLowering::readArgument(Builder &b, Value argument) {
 }
 
 Buffers FunctionLowering::prepareBuffers(Value weight) {
-  return readArgument(prepareBuilder, weight);
+  return deriveWeight(prepareBuilder, weight, [&](Value argument) {
+    return readArgument(prepareBuilder, argument);
+  });
 }
 
 Buffers FunctionLowering::unprepareBuffers(Value weight) {
-  return readArgument(unprepareBuilder, weight);
+  return deriveWeight(unprepareBuilder, weight, [&](Value argument) {
+    return readArgument(unprepareBuilder, argument);
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -217,17 +224,14 @@ static void emitCopy(Builder &b, const Twine &name, const Buffer &source,
 Buffer FunctionLowering::allocate(Type element, int64_t bits,
                                   ArrayRef<Expr> sizes) {
   Builder &b = runBuilder;
-  Expr bound = b.i64(1), rows = b.i64(1), row = b.i64(1);
+  Expr bound = b.i64(1);
   for (Expr size : sizes) {
     Expr factor = max(size.i64(), 1);
     require(bound <= b.i64(kMaxBufferElements) / factor,
             "an intermediate tensor has sizes that multiply to more than 2^48");
     bound = bound * factor;
-    rows = rows * row;
-    row = size.i64();
   }
-  int64_t pack = packSizeOf(bits);
-  Expr bytes = rows * ceilDiv(row, pack) * (pack * bits / 8);
+  Expr bytes = denseBytes(b, bits, sizes);
   return Buffer::dense(b(host::WorkspaceOp::create(b, Value(bytes))), element,
                        bits, sizes);
 }

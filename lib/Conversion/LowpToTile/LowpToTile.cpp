@@ -90,7 +90,7 @@ static LogicalResult lowerAnyOp(Operation *op, FunctionLowering &lowering) {
   }
   if (op->hasAttr(plan::kGroupAttrName))
     return lowerGroup(op, lowering);
-  for (auto lowerKind : {lowerPackedView, lowerView, lowerQuantization})
+  for (auto lowerKind : {lowerWeight, lowerView, lowerQuantization})
     if (std::optional<LogicalResult> result = lowerKind(op, lowering))
       return *result;
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)

@@ -37,6 +37,9 @@ bool isKernelScalar(mlir::Type type);
 /// float of 8 bits or fewer.
 mlir::Type computeType(mlir::Type scalar);
 
+/// What `Buffer::dense` takes.
+Expr denseBytes(Builder &b, int64_t bits, llvm::ArrayRef<Expr> sizes);
+
 /// Widens or narrows integers that stand for the user's type `element`.
 Expr resizeInteger(Expr values, mlir::Type element, int64_t bits);
 
@@ -52,11 +55,24 @@ mlir::LogicalResult checkGeneric(mlir::linalg::GenericOp op);
 /// Picks the values that an elementwise map names. Its constant 0 gives null.
 Exprs applyMap(mlir::AffineMap map, llvm::ArrayRef<Expr> values);
 
-/// Inside a kernel: some values of the body of `op`, given a tile for each
-/// operand that they need. `loops` is for `linalg.index`.
+/// What a body needs besides its arguments: the loops for `linalg.index`, the
+/// points that exist, the tensors of `tensor.extract`, and scalars from above.
+struct Surroundings {
+  Coords loops;
+  Expr mask;
+  llvm::function_ref<Buffer(mlir::Value)> tensor;
+  llvm::function_ref<Expr(mlir::Value)> scalar;
+};
+
+/// Inside a kernel: some values of `region`, given a tile for each argument
+/// that they need.
+Exprs emitBodyAt(Builder &b, mlir::Region &region, llvm::ArrayRef<Expr> tiles,
+                 mlir::ValueRange wanted, const Surroundings &around);
+
+/// The same for an op of `run`, whose scalar operands need no tile.
 Exprs emitGenericValues(mlir::linalg::GenericOp op, FunctionLowering &lowering,
                         llvm::ArrayRef<Expr> tiles, mlir::ValueRange wanted,
-                        Coords loops = {});
+                        Coords loops = {}, Expr mask = {});
 
 /// A checked `linalg.generic`, with the buffers that it reads.
 struct GenericCall {

@@ -90,34 +90,43 @@ static void defineReshaped(FunctionLowering &lowering, Value value,
       });
 }
 
+SmallVector<ReshapeGroup> groupsOfReshape(Operation *op) {
+  auto expand = dyn_cast<tensor::ExpandShapeOp>(op);
+  SmallVector<ReshapeGroup> groups;
+  for (const ReassociationIndices &axes :
+       expand ? expand.getReassociationIndices()
+              : cast<tensor::CollapseShapeOp>(op).getReassociationIndices()) {
+    ReshapeGroup group{axes, {std::ssize(groups)}};
+    if (expand)
+      std::swap(group.from, group.to);
+    groups.push_back(group);
+  }
+  return groups;
+}
+
 LogicalResult lower(tensor::ExpandShapeOp op, FunctionLowering &lowering) {
   Builder &b = lowering.run();
   Buffer source = lowering.buffer(op.getSrc());
   Exprs sizes = hostIntegers(op.getMixedOutputShape(), lowering);
   for (Expr size : sizes)
     requireAxisSize(size, op);
-  SmallVector<ReshapeGroup> groups;
-  for (auto [from, axes] : llvm::enumerate(op.getReassociationIndices())) {
+  for (auto [from, axes] : llvm::enumerate(op.getReassociationIndices()))
     requireEqual(source.sizes[from], joinedSize(b, sizes, axes),
                  "tensor.expand_shape splits an axis of size {0} into sizes "
                  "that multiply to {1}");
-    groups.push_back({{static_cast<int64_t>(from)}, axes});
-  }
-  defineReshaped(lowering, op, source, sizes, groups);
+  defineReshaped(lowering, op, source, sizes, groupsOfReshape(op));
   return success();
 }
 
 LogicalResult lower(tensor::CollapseShapeOp op, FunctionLowering &lowering) {
   Buffer source = lowering.buffer(op.getSrc());
   Exprs sizes;
-  SmallVector<ReshapeGroup> groups;
   for (const ReassociationIndices &axes : op.getReassociationIndices()) {
-    groups.push_back({axes, {std::ssize(sizes)}});
     sizes.push_back(joinedSize(lowering.run(), source.sizes, axes));
     require(sizes.back() <= INT32_MAX,
             "tensor.collapse_shape makes an axis of 2^31 elements or more");
   }
-  defineReshaped(lowering, op, source, sizes, groups);
+  defineReshaped(lowering, op, source, sizes, groupsOfReshape(op));
   return success();
 }
 

@@ -16,7 +16,7 @@ namespace lowp {
 // Constants
 //===----------------------------------------------------------------------===//
 
-static int64_t plainBits(Type element) {
+int64_t plainBits(Type element) {
   return element.isInteger(1) ? 8 : element.getIntOrFloatBitWidth();
 }
 
@@ -24,6 +24,9 @@ static int64_t plainBits(Type element) {
 static DenseElementsAttr toBytes(DenseElementsAttr value) {
   Type element = value.getElementType();
   int64_t bits = plainBits(element);
+  if (element.getIntOrFloatBitWidth() == 8)
+    return value.bitcast(computeType(element))
+        .reshape(RankedTensorType::get({value.size()}, computeType(element)));
   int64_t row =
       value.getType().getRank() == 0 ? 1 : value.getType().getShape().back();
   int64_t rowBytes =
@@ -57,6 +60,18 @@ static Buffer splatBuffer(Builder &b, TypedAttr element, const Exprs &sizes) {
           Exprs(sizes.size(), b.i64(0))};
 }
 
+Buffer constantBuffer(Builder &b, DenseElementsAttr value) {
+  Exprs sizes = staticSizesOf(b, value.getType());
+  Type element = value.getElementType();
+  if (value.empty())
+    return splatBuffer(b, b.getZeroAttr(element), sizes);
+  if (value.isSplat())
+    return splatBuffer(b, cast<TypedAttr>(value.getSplatValue<Attribute>()),
+                       sizes);
+  return Buffer::dense(placeConstant(b, value), element, plainBits(element),
+                       sizes);
+}
+
 LogicalResult lower(arith::ConstantOp op, FunctionLowering &lowering) {
   Builder &b = lowering.run();
   auto type = dyn_cast<RankedTensorType>(op.getType());
@@ -66,19 +81,7 @@ LogicalResult lower(arith::ConstantOp op, FunctionLowering &lowering) {
   if (!value)
     return refuse(op.getLoc(), "this constant is not written as dense<...>",
                   "pass it as an argument");
-  Exprs sizes = llvm::map_to_vector(type.getShape(),
-                                    [&](int64_t size) { return b.i64(size); });
-  Type element = type.getElementType();
-  Buffer buffer;
-  if (value.empty())
-    buffer = splatBuffer(b, b.getZeroAttr(element), sizes);
-  else if (value.isSplat())
-    buffer = splatBuffer(b, cast<TypedAttr>(value.getSplatValue<Attribute>()),
-                         sizes);
-  else
-    buffer = Buffer::dense(placeConstant(b, value), element, plainBits(element),
-                           sizes);
-  lowering.defineAlias(op, buffer);
+  lowering.defineAlias(op, constantBuffer(b, value));
   return success();
 }
 

@@ -32,6 +32,16 @@ mlir::LogicalResult lowerHostArithmetic(mlir::Operation *, FunctionLowering &);
 
 bool isReturned(mlir::Value value);
 
+Exprs staticSizesOf(Builder &b, mlir::Type type);
+
+/// The bits that an element of a plain tensor takes in memory.
+int64_t plainBits(mlir::Type element);
+
+Buffer constantBuffer(Builder &b, mlir::DenseElementsAttr value);
+
+/// The groups of a `tensor.expand_shape` or a `tensor.collapse_shape`.
+llvm::SmallVector<ReshapeGroup> groupsOfReshape(mlir::Operation *op);
+
 /// Static or dynamic offsets, sizes or steps, as i64.
 Exprs hostIntegers(llvm::ArrayRef<mlir::OpFoldResult> list,
                    FunctionLowering &lowering);
@@ -94,12 +104,13 @@ std::optional<mlir::LogicalResult> lowerGathered(DequantizeOp op,
 //===----------------------------------------------------------------------===//
 
 /// The parts of a value that `plan::findWeight` accepts, from those of its
-/// argument. They serve to load single elements.
+/// root. They serve to load single elements.
 Buffers viewWeight(Builder &b, mlir::Value value, const Buffers &argument);
 
-/// Lowers `op` if it is such a view, and `run` reads only its packed form.
-std::optional<mlir::LogicalResult> lowerPackedView(mlir::Operation *op,
-                                                   FunctionLowering &lowering);
+/// Lowers `op` if it gives such a value, and that is either computed in
+/// `prepare` or read only there.
+std::optional<mlir::LogicalResult> lowerWeight(mlir::Operation *op,
+                                               FunctionLowering &lowering);
 
 } // namespace lowp
 

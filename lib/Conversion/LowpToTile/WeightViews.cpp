@@ -1,10 +1,11 @@
-//===- WeightViews.cpp - Static views of weights, as prepare packs them ---===//
+//===- WeightViews.cpp - The ops between a weight and its readers --------===//
 //
 // `prepare` has no workspace in which to copy a view that strides cannot
 // express. So its kernels map each element's coordinates back to the argument.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Derived.h"
 #include "Views.h"
 
 #include "lowp/Dialect/Plan/IR/WeightSource.h"
@@ -14,7 +15,7 @@ using namespace lowp::tile;
 
 namespace lowp {
 
-static Exprs staticSizesOf(Builder &b, Type type) {
+Exprs staticSizesOf(Builder &b, Type type) {
   return llvm::map_to_vector(getTensorShape(type),
                              [&](int64_t size) { return b.i64(size); });
 }
@@ -44,41 +45,79 @@ Buffers viewWeight(Builder &b, Value value, const Buffers &argument) {
   std::optional<plan::WeightView> view = plan::findWeight(value);
   if (!view || view->ops.empty())
     return argument;
-  auto from = cast<QTensorType>(view->argument.getType());
+  auto from = cast<QTensorType>(view->root.getType());
   auto to = cast<QTensorType>(value.getType());
   Buffers parts;
   for (auto [part, source] : llvm::zip_equal(to.getParts(), argument))
-    parts.emplace_back(withSizesOf(b, source, part)).locate =
+    parts.emplace_back(withSizesOf(b, source, part)).compute =
         [&b, from, to, role = part.role, ops = view->ops,
-         stored = source](Coords coords) {
+         stored = source](Coords coords, Expr mask) {
           Exprs at = firstElementOf(b, getPartBlock(to, role), coords);
           for (Operation *op : ops)
             at = coordsBeforeView(b, op, at);
-          return offsetOf(b, stored,
-                          partCoords(b, getPartBlock(from, role), at));
+          return loadValues(b, stored,
+                            partCoords(b, getPartBlock(from, role), at), mask);
         };
   return parts;
 }
 
-static bool isOnlyPacked(Value value) {
+/// Whether `prepare` computes the value of `op`, which is more than a view.
+static bool isComputedOnce(Operation *op) {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  return (generic ? !generic.getBody()->without_terminator().empty()
+                  : isa<tensor::ConcatOp>(op)) &&
+         plan::isDerivedWeight(op->getResult(0));
+}
+
+/// Whether `run` needs no more than the sizes of `value`.
+static bool isOnlyPrepared(Value value) {
   return plan::findWeight(value) &&
-         llvm::all_of(value.getUses(), [](OpOperand &use) {
-           Operation *user = use.getOwner();
+         llvm::all_of(value.getUses(), [&](OpOperand &use) {
+           Operation *user =
+               value.getParentBlock()->findAncestorOpInBlock(*use.getOwner());
            return plan::isReadByMatmulOnly(use) || isa<DimOp>(user) ||
                   (user->getNumResults() == 1 &&
-                   isOnlyPacked(user->getResult(0)));
+                   (isComputedOnce(user) ||
+                    isOnlyPrepared(user->getResult(0))));
          });
 }
 
-std::optional<LogicalResult> lowerPackedView(Operation *op,
-                                             FunctionLowering &lowering) {
-  if (op->getNumResults() != 1 || !isOnlyPacked(op->getResult(0)))
+/// Fills a piece of the prepared buffer with a derived weight.
+static Buffer computeOnce(Value value, FunctionLowering &lowering) {
+  Buffer source = lowering.prepareBuffers(value).front();
+  std::string tag = describeWeight(value) + ", row-major";
+  auto claim = [&](Builder &b) {
+    Exprs sizes = staticSizesOf(b, value.getType());
+    Expr bytes = denseBytes(b, source.bits, sizes);
+    return Buffer::dense(b(host::PreparedOp::create(b, bytes, tag)),
+                         source.element, source.bits, sizes);
+  };
+  Builder &b = lowering.prepare();
+  emitMap(
+      b, lowering.kernelName("derive"), claim(b),
+      [&](Coords coords, Expr mask) {
+        return loadValues(b, source, coords, mask);
+      },
+      MapRuns::Rarely);
+  claim(lowering.unprepare());
+  return claim(lowering.run());
+}
+
+std::optional<LogicalResult> lowerWeight(Operation *op,
+                                         FunctionLowering &lowering) {
+  if (op->getNumResults() != 1 || !plan::findWeight(op->getResult(0)))
     return std::nullopt;
-  Value view = op->getResult(0);
-  for (auto [part, source] :
-       llvm::zip_equal(cast<QTensorType>(view.getType()).getParts(),
-                       lowering.buffers(op->getOperand(0))))
-    lowering.defineAlias(view, withSizesOf(lowering.run(), source, part));
+  if (auto generic = dyn_cast<linalg::GenericOp>(op);
+      generic && failed(checkGeneric(generic)))
+    return failure();
+  Value value = op->getResult(0);
+  if (isOnlyPrepared(value))
+    for (const Buffer &part : sizesOnly(lowering.run(), value.getType()))
+      lowering.defineAlias(value, part);
+  else if (isComputedOnce(op))
+    lowering.defineAlias(value, computeOnce(value, lowering));
+  else
+    return std::nullopt;
   return success();
 }
 

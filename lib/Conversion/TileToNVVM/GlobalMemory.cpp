@@ -178,6 +178,13 @@ void lower(Thread &thread, StoreOp op) {
   }
 }
 
+void lower(Thread &thread, TrapOp op) {
+  Expr any = thread.b.i1(false);
+  for (int64_t reg : llvm::seq(std::ssize(thread.elementsOf(op.getMask()))))
+    any = any | thread.scalar(op.getMask(), reg);
+  thread.ptx("@$0 trap;", "b", 0, Value(any), /*hasEffects=*/true);
+}
+
 void lower(Thread &thread, AtomicOp op) {
   Expr owner = thread.isOwner(layoutOf(op.getValue()));
   std::string form =

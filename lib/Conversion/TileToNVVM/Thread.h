@@ -134,6 +134,7 @@ private:
 
 void lower(Thread &thread, LoadOp op);
 void lower(Thread &thread, StoreOp op);
+void lower(Thread &thread, TrapOp op);
 void lower(Thread &thread, AtomicOp op);
 void lower(Thread &thread, ArriveOp op);
 Address globalAddress(Thread &thread, mlir::Value base, Expr offset,

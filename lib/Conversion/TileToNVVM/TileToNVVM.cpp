@@ -197,7 +197,7 @@ private:
               GroupMmaOp, InitPhasesOp, IotaOp, LoadOp, MmaOp, NarrowOp, PinOp,
               PublishOp, ReadOp, ReduceOp, RelabelOp, ReshapeOp, SendBoxOp,
               SignalOp, SliceOp, StoreOp, SwapOp, ToScalarOp, TransposeOp,
-              TurnOp, ViewOp, WaitOp, WidenOp, WriteOp>(
+              TrapOp, TurnOp, ViewOp, WaitOp, WidenOp, WriteOp>(
             [&](auto op) { lower(thread, op); })
         .Case([&](tensor::SplatOp op) { splat(op, op.getInput()); })
         .Case([&](RolesOp op) { lowerRoles(op); })

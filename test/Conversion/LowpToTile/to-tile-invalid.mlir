@@ -82,13 +82,12 @@ func.func @strided_map(%x: tensor<4xf32>, %init: tensor<2xf32>) -> tensor<2xf32>
 
 // -----
 
-func.func @gather(%x: tensor<4xf32>) -> tensor<4xf32> {
+func.func @poison(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%x : tensor<4xf32>) {
   ^bb0(%unused: f32):
-    %i = linalg.index 0 : index
-    // expected-error @+2 {{an elementwise region holds 'tensor.extract'}}
+    // expected-error @+2 {{an elementwise region holds 'ub.poison'}}
     // expected-note @+1 {{use only scalar arith and math ops}}
-    %a = tensor.extract %x[%i] : tensor<4xf32>
+    %a = ub.poison : f32
     linalg.yield %a : f32
   } -> tensor<4xf32>
   return %y : tensor<4xf32>

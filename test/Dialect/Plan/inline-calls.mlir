@@ -32,7 +32,7 @@ func.func @main() {
 // -----
 
 func.func private @forever() {
-  // expected-error @+1 {{the calls are recursive or come to more than 10000 ops}}
+  // expected-error @+1 {{the calls are recursive or come to more than 200000 ops}}
   call @forever() : () -> ()
   return
 }

@@ -43,9 +43,11 @@ struct Buffer {
   int64_t bits = 0;
   /// Both i64, in elements. Sizes are below 2^31, and constants where static.
   tile::Exprs sizes, strides;
-  /// If set, it takes the strides' place in `offsetOf`. Only the kernels that
-  /// pack weights meet such a buffer.
-  std::function<tile::Expr(llvm::ArrayRef<tile::Expr>)> locate = nullptr;
+  /// If set, `loadElements` calls it in place of reading memory, with i32 tiles
+  /// of coordinates and a tile of a mask. It gives what `loadValues` would
+  /// where the mask is true. Only the kernels of `prepare` meet such a buffer.
+  std::function<tile::Expr(llvm::ArrayRef<tile::Expr>, tile::Expr)> compute =
+      nullptr;
 
   /// A row-major buffer in which each row starts on a byte.
   static Buffer dense(tile::Expr pointer, mlir::Type element, int64_t bits,
@@ -140,7 +142,7 @@ public:
   tile::Expr scalar(mlir::Value value) const { return scalars.at(value); }
 
   /// A matmul must pack a `w` that is marked `{lowp.weight}` in `prepare`, and
-  /// write it back in `unprepare`.
+  /// write it back in `unprepare`. These also take a derived weight.
   Buffers prepareBuffers(mlir::Value weight);
   Buffers unprepareBuffers(mlir::Value weight);
 
@@ -209,7 +211,7 @@ private:
 
 /// Applies a region of scalar `arith` and `math` ops to tiles of one layout,
 /// and returns what it yields. `outside` gives the values that it takes from
-/// above, other than constants, and the results of any other ops in it.
+/// above, other than constants.
 tile::Exprs
 emitBody(tile::Builder &b, mlir::Region &region,
          llvm::ArrayRef<tile::Expr> tiles,

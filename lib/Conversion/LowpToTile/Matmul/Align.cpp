@@ -2,7 +2,9 @@
 
 #include "Operand.h"
 
+#include "../Derived.h"
 #include "../Floats.h"
+#include "lowp/Dialect/Plan/IR/WeightSource.h"
 
 using namespace mlir;
 
@@ -179,12 +181,12 @@ void Operand::alignOnce(FunctionLowering &lowering, Value value, StringRef what,
   bool isRagged =
       buffer.bits == 6 ||
       k().constant().value_or(0) % (tile::kMaxVectorBits / buffer.bits) != 0;
-  if (!plan::isWeightArgument(value) || !(isRagged || hasUsuallyUnitRows()))
+  if (!(plan::isWeightArgument(value) || plan::isDerivedWeight(value)) ||
+      !(isRagged || hasUsuallyUnitRows()))
     return align(lowering, what, reading);
   std::string tag;
   llvm::raw_string_ostream(tag)
-      << describeWeight(cast<BlockArgument>(value), batches.axes, rows.axes,
-                        columns.axes)
+      << describeWeight(value, batches.axes, rows.axes, columns.axes)
       << ", as rows v1";
   auto claim = [&](const Operand &operand) {
     return operand.layOutCopy(reading, [&](Expr bytes) {
@@ -200,18 +202,16 @@ void Operand::alignOnce(FunctionLowering &lowering, Value value, StringRef what,
   spacing = spacingAlong(buffer, rows.axes);
 }
 
-std::string describeWeight(BlockArgument weight, ArrayRef<int64_t> batch,
+std::string describeWeight(Value weight, ArrayRef<int64_t> batch,
                            ArrayRef<int64_t> n, ArrayRef<int64_t> k) {
-  auto earlier =
-      weight.getOwner()->getArguments().take_front(weight.getArgNumber());
+
   auto list = [&](ArrayRef<int64_t> axes) {
     return DenseI64ArrayAttr::get(weight.getContext(), axes);
   };
   std::string text;
   llvm::raw_string_ostream(text)
-      << "weight " << llvm::count_if(earlier, plan::isWeightArgument) << ", "
-      << weight.getType() << ", batch " << list(batch) << ", n " << list(n)
-      << ", k " << list(k);
+      << lowp::describeWeight(weight) << ", batch " << list(batch) << ", n "
+      << list(n) << ", k " << list(k);
   return text;
 }
 

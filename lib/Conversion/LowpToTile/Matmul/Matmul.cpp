@@ -15,7 +15,7 @@ namespace lowp::matmul {
 static std::unique_ptr<Weights> packWeights(const plan::WeightSource &source,
                                             FunctionLowering &lowering,
                                             const Packing &packing) {
-  Value w = source.value, argument = plan::findWeight(w)->argument;
+  Value w = source.value, argument = plan::findWeight(w)->root;
   auto weightsIn = [&](Builder &b, const Buffers &parts) {
     return PackedWeights(b, source, packing, viewWeight(b, w, parts));
   };
@@ -23,8 +23,9 @@ static std::unique_ptr<Weights> packWeights(const plan::WeightSource &source,
       .pack(lowering.kernelName("pack"));
   PackedWeights packed =
       weightsIn(lowering.unprepare(), lowering.unprepareBuffers(argument));
-  // The caller keeps a weight of which only a view is packed.
-  if (w == argument)
+  // The caller keeps a weight of which only a view is packed, and what a
+  // derived one comes from.
+  if (isa<BlockArgument>(w))
     packed.unpack(lowering.kernelName("unpack"));
   return std::make_unique<PackedWeights>(lowering.run(), source, packing,
                                          lowering.buffers(w));

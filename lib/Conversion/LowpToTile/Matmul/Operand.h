@@ -103,8 +103,7 @@ Expr spacingAlong(const Buffer &buffer, llvm::ArrayRef<int64_t> axes);
 
 /// Names one of a function's weights and the roles of its axes, for the tag of
 /// what `prepare` makes of it.
-std::string describeWeight(mlir::BlockArgument weight,
-                           llvm::ArrayRef<int64_t> batch,
+std::string describeWeight(mlir::Value weight, llvm::ArrayRef<int64_t> batch,
                            llvm::ArrayRef<int64_t> n,
                            llvm::ArrayRef<int64_t> k);
 

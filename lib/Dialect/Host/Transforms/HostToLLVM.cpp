@@ -13,6 +13,8 @@
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Rewrite/PatternApplicator.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -175,16 +177,19 @@ LogicalResult ServiceEmitter::replace(Operation *op) {
           callService(op, LOWP_SERVICE_RESULT, words);
       })
       .Case([&](WorkspaceOp workspace) {
-        callService(op, LOWP_SERVICE_WORKSPACE, {workspace.getBytes()});
+        if (std::optional<uint32_t> slot = workspace.getSlot())
+          callService(op, LOWP_SERVICE_WORKSPACE_SLOT,
+                      {workspace.getBytes(), getWord(*slot)});
+        else
+          callService(op, LOWP_SERVICE_WORKSPACE, {workspace.getBytes()});
       })
       .Case([&](PreparedOp prepared) {
         callService(op, LOWP_SERVICE_PREPARED, {prepared.getBytes()},
                     prepared.getLayoutAttr());
       })
       .Case([&](ConstantOp constant) {
-        const auto next = static_cast<int64_t>(tables.constants.size());
-        auto *slot = tables.constants.insert({constant.getValue(), next}).first;
-        callService(op, LOWP_SERVICE_CONSTANT, getWord(slot->second));
+        callService(op, LOWP_SERVICE_CONSTANT,
+                    getWord(tables.constants.lookup(constant.getValue())));
       })
       .Case([&](SmCountOp) { callService(op, LOWP_SERVICE_SM_COUNT, {}); })
       .Case([&](ClusterCountOp count) {
@@ -257,7 +262,13 @@ LogicalResult ServiceEmitter::run() {
   exit = builder.createBlock(&function.getBody(), function.end(),
                              builder.getI32Type(), function.getLoc());
   LLVM::ReturnOp::create(builder, exit->getArgument(0));
+  // Positions count in program order.
   for (Operation *op : ops)
+    if (auto constant = dyn_cast<ConstantOp>(op))
+      tables.constants.try_emplace(constant.getValue(),
+                                   tables.constants.size());
+  // A block is split at each op. From the end, that moves few ops each time.
+  for (Operation *op : llvm::reverse(ops))
     if (failed(replace(op)))
       return failure();
   return success();
@@ -278,12 +289,29 @@ static LLVM::LLVMFuncOp outlineRegion(Region &region, const Twine &name) {
   return function;
 }
 
+/// Each op splits its block. From the end, that moves few ops each time, where
+/// a dialect conversion would move and record all that follow.
+static void lowerControlFlow(MLIRContext *context,
+                             ArrayRef<Operation *> functions) {
+  RewritePatternSet patterns(context);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  const FrozenRewritePatternSet frozen(std::move(patterns));
+  PatternApplicator applicator(frozen);
+  applicator.applyDefaultCostModel();
+  SmallVector<Operation *> ops;
+  for (Operation *function : functions)
+    function->walk([&](RegionBranchOpInterface op) { ops.push_back(op); });
+  PatternRewriter rewriter(context);
+  for (Operation *op : llvm::reverse(ops))
+    std::ignore = applicator.matchAndRewrite(op, rewriter);
+}
+
 /// Lowers everything in `functions` but the host ops.
 static LogicalResult lowerUpstreamOps(MLIRContext *context,
                                       ArrayRef<Operation *> functions) {
+  lowerControlFlow(context, functions);
   const LLVMTypeConverter converter(context);
   RewritePatternSet patterns(context);
-  populateSCFToControlFlowConversionPatterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
   cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);

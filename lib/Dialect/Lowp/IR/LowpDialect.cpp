@@ -44,6 +44,11 @@ LogicalResult LowpDialect::verifyOperationAttribute(Operation *op,
     return op->emitOpError() << "has '" << attribute.getName().getValue()
                              << "', which belongs on a "
                                 "function argument, after its type";
+  if (attribute.getName() == kDerivedWeightsAttrName &&
+      (!isa<FunctionOpInterface>(op) || !isa<UnitAttr>(attribute.getValue())))
+    return op->emitOpError()
+           << "has 'lowp.derived_weights', which belongs on a function and "
+              "takes no value";
   // Later stages annotate their own ops, and verify those annotations.
   if (op->getDialect() != this || (isa<EinsumOp, GroupedEinsumOp>(op) &&
                                    attribute.getName() == kScheduleAttrName))
@@ -104,6 +109,9 @@ LogicalResult LowpDialect::verifyRegionArgAttribute(Operation *op, unsigned,
   if (!function)
     return emitError() << "has '" << name << "' but is not a function's";
   Type type = function.getArgumentTypes()[index];
+  // Upstream's lowerings keep the attributes of arguments.
+  if (isa<MemRefType>(type) || op->getName().getDialectNamespace() == "llvm")
+    return success();
   if (!isa<RankedTensorType, QTensorType>(type))
     return emitError() << "has '" << name << "' but is of type " << type
                        << "; only a ranked tensor or a qtensor can be "

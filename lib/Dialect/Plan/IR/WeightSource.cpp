@@ -24,9 +24,9 @@ std::optional<WeightView> findWeight(Value value) {
   SmallVector<Operation *> ops;
   while (ops.size() < kMaxViewOps && isStaticView(value.getDefiningOp()))
     value = ops.emplace_back(value.getDefiningOp())->getOperand(0);
-  if (!isWeightArgument(value))
+  if (!isWeightArgument(value) && !isDerivedWeight(value))
     return std::nullopt;
-  return WeightView{cast<BlockArgument>(value), ops};
+  return WeightView{value, ops};
 }
 
 WeightSource WeightSource::ofX(MatmulOp op) {

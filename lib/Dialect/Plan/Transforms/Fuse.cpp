@@ -101,6 +101,11 @@ static bool isWorthJoining(OpOperand *operand) {
   auto generic = dyn_cast_if_present<linalg::GenericOp>(producer);
   if (!generic)
     return producer != nullptr;
+  // A gather would keep its user out of an epilogue or a group, and one that
+  // asserts would run again on its own.
+  if (!generic.getBody()->getOps<tensor::ExtractOp>().empty() ||
+      !isMemoryEffectFree(generic))
+    return false;
   if (generic->hasOneUse())
     return true;
   return generic.getBody()->without_terminator().empty() &&

@@ -84,7 +84,79 @@ static void resolveGenericDim(tensor::DimOp op) {
   op.erase();
 }
 
+/// Whether a few elementwise ops lead from a reduction to `value`.
+static bool followsReduction(Value value) {
+  constexpr int kMaxSteps = 4;
+  for (int step = 0; step < kMaxSteps; ++step) {
+    Value source = findUnitReshaped(value);
+    auto generic = (source ? source : value).getDefiningOp<linalg::GenericOp>();
+    if (!generic || generic.getInputs().empty() ||
+        generic->hasAttr(kFusedAttrName))
+      return false;
+    if (generic.getNumReductionLoops() != 0)
+      return true;
+    value = generic.getInputs().front();
+  }
+  return false;
+}
+
+/// A kernel needs a given scale before it starts. So where each row's comes
+/// from a reduction, the division becomes an op of the group, and the scale
+/// is 1.
+static void divideBeforeQuantize(QuantizeOp op) {
+  QTensorType type = op.getType();
+  if (!op.getScale() || op->getNumOperands() != 2 ||
+      op->hasAttr(kFusedAttrName) || type.getRank() == 0 ||
+      type.getScaleShape().back() != 1 || !followsReduction(op.getScale()))
+    return;
+  for (auto [size, block] :
+       llvm::zip(type.getShape().drop_back(), type.getBlock()))
+    if (size != 1 && block != 1)
+      return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Type f32 = b.getF32Type();
+  AffineMap all = b.getMultiDimIdentityMap(type.getRank());
+  AffineMap rows =
+      all.dropResult(type.getRank() - 1)
+          .insertResult(b.getAffineConstantExpr(0), type.getRank() - 1);
+  Value empty = tensor::EmptyOp::create(
+      b, tensor::getMixedSizes(b, b.getLoc(), op.getInput()), f32);
+  auto divide = [&](OpBuilder &inner, Location loc, ValueRange x) {
+    auto widen = [&](Value value) {
+      return value.getType() == f32
+                 ? value
+                 : arith::ExtFOp::create(inner, loc, f32, value);
+    };
+    linalg::YieldOp::create(
+        inner, loc,
+        arith::DivFOp::create(inner, loc, widen(x[0]), widen(x[1]))
+            .getResult());
+  };
+  Value scaled =
+      linalg::GenericOp::create(
+          b, empty.getType(), op->getOperands(), empty,
+          ArrayRef({all, rows, all}),
+          SmallVector(type.getRank(), utils::IteratorType::parallel), divide)
+          .getResult(0);
+  auto unit =
+      QTensorType::get(b.getContext(), type.getShape(), type.getCodeType(),
+                       SmallVector(type.getRank(), QTensorType::kWholeAxis),
+                       f32, Type(), Type());
+  Value one = arith::ConstantOp::create(
+      b, DenseElementsAttr::get(unit.getParts()[1].type, 1.0F));
+  Value codes =
+      DisassembleOp::create(b, QuantizeOp::create(b, unit, scaled, one, Value(),
+                                                  Value(), RuleAttr()))
+          .getResult(0);
+  op.replaceAllUsesWith(
+      AssembleOp::create(b, type, ValueRange({codes, op.getScale()}))
+          .getResult());
+  op.erase();
+}
+
 static void clearTheWay(Block &body) {
+  llvm::for_each(llvm::make_early_inc_range(body.getOps<QuantizeOp>()),
+                 divideBeforeQuantize);
   llvm::for_each(body.getOps<linalg::GenericOp>(), readPastReshapes);
   llvm::for_each(llvm::make_early_inc_range(body.getOps<tensor::DimOp>()),
                  resolveGenericDim);

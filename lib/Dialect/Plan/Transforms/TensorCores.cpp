@@ -183,8 +183,8 @@ public:
       return cost < onCudaCores;
     // The kernel was made for this form, packs weights and takes an epilogue,
     // so it is given up only for a clear gain.
-    return isWeightArgument(w.value) || cost < kNegligibleCost ||
-           cost < 2 * onCudaCores;
+    return isWeightArgument(w.value) || isDerivedWeight(w.value) ||
+           cost < kNegligibleCost || cost < 2 * onCudaCores;
   }
 
   MatmulAttempt build(ImplicitLocOpBuilder &b) const {

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/StringExtras.h"
@@ -114,10 +115,18 @@ static std::string uniqueIdentifier(const Twine &name, SymbolTable &taken) {
       c = '_';
   if (base.empty() || !llvm::isAlpha(base.front()))
     base.insert(0, "kernel_");
-  std::string unique = base;
-  for (int suffix = 2; taken.lookup(unique); ++suffix)
-    unique = base + "_" + std::to_string(suffix);
-  return unique;
+  auto numbered = [&](int64_t suffix) {
+    return suffix == 1 ? base : base + "_" + std::to_string(suffix);
+  };
+  // Suffixes are taken in order, and a large model has thousands.
+  int64_t used = 0, unused = 1;
+  while (taken.lookup(numbered(unused)))
+    used = std::exchange(unused, 2 * unused);
+  while (used + 1 < unused) {
+    int64_t middle = (used + unused) / 2;
+    (taken.lookup(numbered(middle)) ? used : unused) = middle;
+  }
+  return numbered(unused);
 }
 
 Expr Builder::asParameter(Expr value) {
@@ -147,6 +156,7 @@ func::FuncOp Builder::launch(const Twine &name, int64_t warps, Expr blocks,
     func::ReturnOp::create(*this);
     getUsedValuesDefinedAbove(kernel.getBody(), captured);
   }
+  IRMapping inside;
   for (Value value : captured) {
     // Parameters are at least 32 bits wide.
     bool narrow = value.getType().isIntOrFloat() &&
@@ -166,8 +176,15 @@ func::FuncOp Builder::launch(const Twine &name, int64_t warps, Expr blocks,
       if (narrow)
         inner = (*this)(inner).to(value.getType());
     }
-    replaceAllUsesInRegionWith(value, inner, kernel.getBody());
+    inside.map(value, inner);
   }
+  // A host value may have uses all over the function, so the kernel is
+  // searched.
+  kernel.walk([&](Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (Value inner = inside.lookupOrNull(operand.get()))
+        operand.set(inner);
+  });
   kernel.setType(getFunctionType(entry->getArgumentTypes(), {}));
   kernel->remove();
   kernels->insert(kernel);

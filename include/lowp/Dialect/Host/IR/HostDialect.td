@@ -150,13 +150,15 @@ def Host_ResultOp : Host_Op<"result", [MemoryEffects<[MemWrite]>]> {
 def Host_WorkspaceOp : Host_Op<"workspace"> {
   let summary = "The next bytes of the workspace, aligned to 256";
   let description = [{
-    They hold garbage. Only `run` has a workspace.
+    They hold garbage. Only `run` has a workspace. Those with the same `slot` share
+    their memory, which is as large as the largest that the call asks for.
   }];
-  let arguments = (ins I64:$bytes);
+  let arguments = (ins I64:$bytes, OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>>:$slot);
   let results = (outs Res<Host_Pointer, "", [MemAlloc]>:$pointer);
   let assemblyFormat = "$bytes attr-dict";
   let builders = [OpBuilder<(ins "::mlir::Value":$bytes), [{
-    build($_builder, $_state, getPointerType($_builder.getContext()), bytes);
+    build($_builder, $_state, getPointerType($_builder.getContext()), bytes,
+          ::mlir::IntegerAttr());
   }]>];
   let hasVerifier = 1;
 }

@@ -5,6 +5,22 @@
 
 include "mlir/Pass/PassBase.td"
 
+def MergeKernels : Pass<"lowp-merge-kernels", "::mlir::ModuleOp"> {
+  let summary = "Keeps the first of each set of identical kernels";
+  let description = [{
+    A launch of another then names that one, and takes over the other's location and
+    its lines for `--explain`.
+  }];
+}
+
+def PlanWorkspace : Pass<"lowp-plan-workspace", "::mlir::ModuleOp"> {
+  let summary = "Lets buffers that are never in use together share workspace";
+  let description = [{
+    It gives each `lowp_host.workspace` a slot. The largest buffers choose first, with
+    each dynamic size taken to be 1024, so that a slot holds buffers of similar sizes.
+  }];
+}
+
 def HostToLLVM : Pass<"lowp-host-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Turns host entries into functions that call the runtime";
   let description = [{

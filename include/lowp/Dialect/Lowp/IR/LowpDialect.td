@@ -20,6 +20,7 @@ def Lowp_Dialect : Dialect {
     | Attribute | Where | Meaning |
     |---|---|---|
     | `lowp.weight` | a function's tensor or qtensor argument | The argument is the same on every call, so it may be repacked once. |
+    | `lowp.derived_weights` | a function | What it computes elementwise from constants and `lowp.weight` arguments alone is a weight too, and is computed and repacked once. |
     | `lowp.inplace = N` | a function's tensor or qtensor argument | Result N is this argument, after any `lowp.append` or `lowp.update_scale`, and the caller may give both the same memory. A program that would need a copy of it does not compile for a GPU. |
     | `lowp.schedule` | `lowp.einsum`, `lowp.grouped_einsum` | Overrides the scheduler's choice. It never changes the meaning. |
   }];
@@ -36,6 +37,7 @@ def Lowp_Dialect : Dialect {
 
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral kWeightAttrName = "lowp.weight";
+    static constexpr ::llvm::StringLiteral kDerivedWeightsAttrName = "lowp.derived_weights";
     static constexpr ::llvm::StringLiteral kInPlaceAttrName = "lowp.inplace";
     static constexpr ::llvm::StringLiteral kScheduleAttrName = "lowp.schedule";
 

@@ -7,10 +7,14 @@
 
 namespace lowp::plan {
 
-/// An argument marked `{lowp.weight}`, and the static slices, reshapes and
-/// transposes that lead from it to some value, last first.
+/// Whether `prepare` can compute any element of `value` on its own, from
+/// constants and weight arguments, and `lowp.derived_weights` allows that.
+bool isDerivedWeight(mlir::Value value);
+
+/// An argument marked `{lowp.weight}` or a derived weight, and the static
+/// slices, reshapes and transposes that lead from it to some value, last first.
 struct WeightView {
-  mlir::BlockArgument argument;
+  mlir::Value root;
   llvm::SmallVector<mlir::Operation *> ops;
 };
 

@@ -8,7 +8,7 @@ include "mlir/Pass/PassBase.td"
 def InlineCallsPass : Pass<"lowp-inline-calls", "::mlir::ModuleOp"> {
   let summary = "Inlines every call, and leaves only the public functions";
   let description = [{
-    Recursion is an error, and so are calls that add more than 10000 ops to one
+    Recursion is an error, and so are calls that add more than 200000 ops to one
     function.
   }];
 }

@@ -86,6 +86,12 @@ def Tile_StoreOp : Tile_Op<"store", [MaskFollowsOffsets, MemoryEffects<[MemWrite
   let hasVerifier = 1;
 }
 
+def Tile_TrapOp : Tile_Op<"trap", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Aborts the launch if any element of the mask is true";
+  let arguments = (ins Tile_Mask:$mask);
+  let assemblyFormat = "`if` $mask attr-dict `:` type($mask)";
+}
+
 def Tile_AtomicOp : Tile_Op<"atomic", [MaskFollowsOffsets, AllTypesMatch<["value", "old"]>,
                                        MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Combines integers into global memory, and returns what was there";
