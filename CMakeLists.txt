@@ -26,6 +26,7 @@ add_subdirectory(lib)
 add_subdirectory(python)
 if(NOT SKBUILD) # A wheel has only the package.
   add_subdirectory(tools)
+  include(Install)
   enable_testing()
   add_subdirectory(test)
 endif()

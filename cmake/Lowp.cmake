@@ -27,10 +27,11 @@ endfunction()
 
 # The flags and shared libraries of code that includes MLIR's headers.
 add_library(LowpUsesMLIR INTERFACE)
-target_include_directories(LowpUsesMLIR SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS}
-                                                         ${MLIR_INCLUDE_DIRS})
-target_compile_options(LowpUsesMLIR INTERFACE -fno-exceptions
-                       "SHELL:-Xclang -fno-pch-timestamp")
+target_include_directories(LowpUsesMLIR SYSTEM INTERFACE
+  "$<BUILD_INTERFACE:${LLVM_INCLUDE_DIRS};${MLIR_INCLUDE_DIRS}>")
+target_compile_options(LowpUsesMLIR INTERFACE
+  "$<BUILD_INTERFACE:-fno-exceptions;SHELL:-Xclang -fno-pch-timestamp>")
+target_compile_features(LowpUsesMLIR INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 target_link_libraries(LowpUsesMLIR INTERFACE MLIR LLVM)
 
 # Parsing MLIR's headers is most of the cost of a build, so it happens once.
@@ -53,6 +54,7 @@ function(lowp_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_UNPARSED_ARGUMENTS})
   add_library(${name} STATIC ${sources})
   lowp_use_mlir(${name})
+  set_property(GLOBAL APPEND PROPERTY LOWP_LIBRARIES ${name})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   if(ARG_GENERATED)
     add_dependencies(${name} ${ARG_GENERATED})

@@ -22,7 +22,7 @@ config.environment["PATH"] = os.pathsep.join(
 )
 config.substitutions += [
     ("%python", f'"{source / ".venv/bin/python"}"'),
-    ("%plugin", f'"{build / "lib/LowpPlugin.so"}"'),
+    ("%plugin", f'"{build / "lib/libLowpPlugin.so"}"'),
     ("%lib", f'"{build / "lib"}"'),
     ("%root", f'"{source}"'),
 ]

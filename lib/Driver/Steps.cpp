@@ -2,6 +2,7 @@
 
 #include "lowp/Driver/Steps.h"
 
+#include "lowp/Conversion/Raise.h"
 #include "lowp/Dialect/Host/IR/HostDialect.h"
 #include "lowp/Dialect/Lowp/Transforms/ExpandMoe.h"
 #include "lowp/Dialect/Plan/Transforms/Passes.h"
@@ -57,6 +58,7 @@ LogicalResult lowp::isolateEntry(ModuleOp module, StringRef name) {
   PassManager passes(module.getContext());
   passes.addPass(createExpandMoePass());
   passes.addPass(plan::createInlineCallsPass());
+  passes.addPass(createLegalizePass());
   return passes.run(module);
 }
 

@@ -6,6 +6,7 @@ lowp_library(LowpPipeline
   LowpExpandMath
   LowpHostTransforms
   LowpPlanTransforms
+  LowpRaise
   LowpTileToNVVM
   LowpTileTransforms
   LowpToLinalg

@@ -4,7 +4,9 @@
 
 #include "lowp/Conversion/ExpandMath.h"
 #include "lowp/Conversion/LowpToTile/Passes.h"
+#include "lowp/Conversion/Raise.h"
 #include "lowp/Conversion/TileToNVVM/Passes.h"
+#include "lowp/Dialect/Host/Transforms/Passes.h"
 #include "lowp/Dialect/Lowp/IR/PowerOfTwo.h"
 #include "lowp/Dialect/Lowp/Transforms/ExpandMoe.h"
 #include "lowp/Dialect/Lowp/Transforms/FoldViews.h"
@@ -42,6 +44,7 @@ void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createExpandMoePass());
   pm.addPass(createGuardCastsPass());
   pm.addPass(plan::createInlineCallsPass());
+  pm.addPass(createLegalizePass());
   pm.addPass(createFoldViewsPass());
   pm.addPass(plan::createRowSumsPass());
   pm.addPass(plan::createEinsumToMatmulPass());
@@ -50,6 +53,8 @@ void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(plan::createFuseProducersPass());
   pm.addPass(plan::createSchedulePass({options.target}));
   pm.addPass(createLowpToTilePass({options.target}));
+  pm.addPass(host::createPlanWorkspace());
+  pm.addPass(host::createMergeKernels());
   buildKernelPipeline(pm);
 }
 

@@ -9,6 +9,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -34,10 +35,11 @@ struct KernelRecord {
 /// Lays out the structs of Descriptor.h as constants of an LLVM module.
 class DescriptorWriter {
 public:
-  explicit DescriptorWriter(llvm::Module &code) : code(code) {}
+  DescriptorWriter(llvm::Module &code, bool sharesConstants)
+      : code(code), sharesConstants(sharesConstants) {}
 
-  void write(ModuleOp module, ArrayRef<KernelRecord> kernels,
-             const KernelImages &images);
+  llvm::GlobalVariable *write(ModuleOp module, ArrayRef<KernelRecord> kernels,
+                              const KernelImages &images);
 
 private:
   using Constants = SmallVector<llvm::Constant *>;
@@ -62,10 +64,12 @@ private:
   llvm::Constant *getBytes(StringRef bytes) {
     return getStruct({addText(bytes), getInteger(bytes.size())});
   }
+  llvm::Constant *getConstant(DenseElementsAttr constant);
   llvm::Constant *addParts(ArrayAttr parts);
   llvm::Constant *getEntry(DictionaryAttr entry);
 
   llvm::Module &code;
+  bool sharesConstants;
 };
 
 } // namespace
@@ -127,8 +131,27 @@ static std::string getConstantBytes(DenseElementsAttr constant) {
   return bytes;
 }
 
-void DescriptorWriter::write(ModuleOp module, ArrayRef<KernelRecord> kernels,
-                             const KernelImages &images) {
+llvm::Constant *DescriptorWriter::getConstant(DenseElementsAttr constant) {
+  const std::string bytes = getConstantBytes(constant);
+  if (!sharesConstants)
+    return getBytes(bytes);
+  const std::string name =
+      "lowp_constant_" +
+      llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(bytes)));
+  llvm::GlobalVariable *global = code.getNamedGlobal(name);
+  if (!global) {
+    global = cast<llvm::GlobalVariable>(addText(bytes));
+    global->setName(name);
+    global->setLinkage(llvm::GlobalValue::LinkOnceODRLinkage);
+    global->setVisibility(llvm::GlobalValue::HiddenVisibility);
+    global->setComdat(code.getOrInsertComdat(name));
+  }
+  return getStruct({global, getInteger(bytes.size())});
+}
+
+llvm::GlobalVariable *DescriptorWriter::write(ModuleOp module,
+                                              ArrayRef<KernelRecord> kernels,
+                                              const KernelImages &images) {
   Constants entries;
   for (const Attribute entry :
        module->getAttrOfType<ArrayAttr>(host::kEntriesAttrName))
@@ -142,17 +165,14 @@ void DescriptorWriter::write(ModuleOp module, ArrayRef<KernelRecord> kernels,
   Constants constants;
   for (const Attribute constant :
        module->getAttrOfType<ArrayAttr>(host::kConstantsAttrName))
-    constants.push_back(
-        getBytes(getConstantBytes(cast<DenseElementsAttr>(constant))));
+    constants.push_back(getConstant(cast<DenseElementsAttr>(constant)));
 
-  llvm::GlobalVariable *descriptor = addGlobal(getStruct(
+  return addGlobal(getStruct(
       {getInteger(LOWP_ABI_VERSION),
        addText(module->getAttrOfType<StringAttr>(host::kTargetAttrName)),
        addText(images.ptx), getBytes(images.cubin), getInteger(entries.size()),
        addArray(entries), getInteger(records.size()), addArray(records),
        getInteger(constants.size()), addArray(constants)}));
-  descriptor->setName(LOWP_DESCRIPTOR_SYMBOL);
-  descriptor->setLinkage(llvm::GlobalValue::ExternalLinkage);
 }
 
 static FailureOr<KernelRecord> describeKernel(LLVM::LLVMFuncOp kernel) {
@@ -198,6 +218,12 @@ static std::unique_ptr<llvm::TargetMachine> createHostMachine() {
 
 FailureOr<std::string> lowp::emitHostObject(OwningOpRef<ModuleOp> module,
                                             const KernelImages &images) {
+  return emitHostObject(std::move(module), images, {LOWP_DESCRIPTOR_SYMBOL});
+}
+
+FailureOr<std::string> lowp::emitHostObject(OwningOpRef<ModuleOp> module,
+                                            const KernelImages &images,
+                                            ArrayRef<std::string> symbols) {
   SmallVector<KernelRecord> kernels;
   for (const LLVM::LLVMFuncOp kernel : host::getKernels(*module)) {
     FailureOr<KernelRecord> record = describeKernel(kernel);
@@ -218,6 +244,14 @@ FailureOr<std::string> lowp::emitHostObject(OwningOpRef<ModuleOp> module,
       translateForMachine(*module, *machine, context);
   if (!code)
     return failure();
-  DescriptorWriter(*code).write(*module, kernels, images);
+  // Only an object that is alone in its library has just the usual symbol.
+  const bool isAlone =
+      symbols.size() == 1 && symbols.front() == LOWP_DESCRIPTOR_SYMBOL;
+  llvm::GlobalVariable *descriptor =
+      DescriptorWriter(*code, !isAlone).write(*module, kernels, images);
+  descriptor->setName(symbols.front());
+  descriptor->setLinkage(llvm::GlobalValue::ExternalLinkage);
+  for (const std::string &symbol : symbols.drop_front())
+    llvm::GlobalAlias::create(symbol, descriptor);
   return generateCode(*code, *machine, llvm::CodeGenFileType::ObjectFile);
 }

@@ -26,11 +26,12 @@ static Expected<std::string> readWholeFile(const std::string &path) {
   return (*buffer)->getBuffer().str();
 }
 
-/// Runs `program flags... INPUT -o OUTPUT` in a scratch folder, with no shell.
+/// Runs `program flags... INPUTS... -o OUTPUT` in a scratch folder, with no
+/// shell.
 static Expected<ProgramOutput> runOnBytes(StringRef program,
                                           ArrayRef<StringRef> flags,
                                           StringRef inputName,
-                                          StringRef input) {
+                                          ArrayRef<StringRef> inputs) {
   SmallString<128> folder;
   if (const std::error_code error =
           sys::fs::createUniqueDirectory("lowp", folder))
@@ -38,23 +39,29 @@ static Expected<ProgramOutput> runOnBytes(StringRef program,
                              ": " + error.message());
   const scope_exit cleanup(
       [&] { std::ignore = sys::fs::remove_directories(folder); });
-  const std::string inputPath = (folder + "/" + inputName).str();
   const std::string outputPath = (folder + "/output").str();
   const std::string logPath = (folder + "/log").str();
-  std::error_code error;
-  raw_fd_ostream stream(inputPath, error);
-  if (!error) {
-    stream << input;
-    stream.close();
-    error = stream.error();
-    stream.clear_error();
+  SmallVector<std::string> inputPaths;
+  for (const auto [index, input] : llvm::enumerate(inputs)) {
+    inputPaths.push_back(
+        (folder + "/" + (index ? std::to_string(index) : "") + inputName)
+            .str());
+    std::error_code error;
+    raw_fd_ostream stream(inputPaths.back(), error);
+    if (!error) {
+      stream << input;
+      stream.close();
+      error = stream.error();
+      stream.clear_error();
+    }
+    if (error)
+      return createFileError(inputPaths.back(), error);
   }
-  if (error)
-    return createFileError(inputPath, error);
 
   SmallVector<StringRef> arguments{program};
   arguments.append(flags.begin(), flags.end());
-  arguments.append({inputPath, "-o", outputPath});
+  arguments.append(inputPaths.begin(), inputPaths.end());
+  arguments.append({"-o", outputPath});
   std::string problem;
   const int status =
       sys::ExecuteAndWait(program, arguments, /*Env=*/std::nullopt,
@@ -122,13 +129,17 @@ Expected<Cubin> lowp::assemblePtx(StringRef ptx, StringRef target,
 }
 
 Expected<std::string> lowp::linkSharedLibrary(StringRef object) {
+  return linkObjects(object);
+}
+
+Expected<std::string> lowp::linkObjects(ArrayRef<StringRef> objects) {
   // GNU ld starts in a fraction of the time that lld takes to map LLVM.
   for (const StringRef name : {"ld", "ld.lld-22", "ld.lld"}) {
     const ErrorOr<std::string> linker = sys::findProgramByName(name);
     if (!linker)
       continue;
     Expected<ProgramOutput> output = runOnBytes(
-        *linker, {"-shared", "-z", "noexecstack"}, "module.o", object);
+        *linker, {"-shared", "-z", "noexecstack"}, "module.o", objects);
     if (!output)
       return output.takeError();
     return std::move(output->file);

@@ -8,6 +8,7 @@ import itertools
 import subprocess
 
 import attentions
+import exports
 import pairs
 import pytest
 import sim_cases_cuda  # noqa: F401
@@ -165,6 +166,7 @@ def pair_samples():
     return %q, %max : {q}, tensor<f32>"""
     yield pairs.layer(*fp8, sizes, "", f"{q}, tensor<f32>", body)
     yield (ROOT / "examples/mlp.mlir").read_text()
+    yield from exports.raise_frozen_models()
     yield from (attentions.random_case(seed).source for seed in range(12))
     yield from (case.source for name, case in attentions.exact_cases() if "prefill" in name)
     for draw in tokens.random_append, tokens.random_preparation:

@@ -2,6 +2,7 @@
 
 #include "Tool.h"
 
+#include "lowp/Conversion/Raise.h"
 #include "lowp/Dialect/Host/IR/HostDialect.h"
 #include "lowp/Pipeline/Pipeline.h"
 #include "lowp/Pipeline/Registration.h"
@@ -69,7 +70,7 @@ LogicalResult lowp::parseOptions(int argc, char **argv,
 Source::Source()
     : files(std::make_shared<llvm::SourceMgr>()), handler(*files, &context) {
   DialectRegistry registry;
-  registerDialects(registry);
+  registerToolDialects(registry);
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
 }
@@ -82,6 +83,33 @@ OwningOpRef<ModuleOp> Source::load(StringRef path) {
   }
   files->AddNewSourceBuffer(std::move(*text), SMLoc());
   return parseSourceFile<ModuleOp>(files, &context);
+}
+
+RaiseFlags::RaiseFlags(llvm::cl::OptionCategory &category)
+    : raise("raise",
+            llvm::cl::desc(
+                "Run --lowp-raise first, on what a front end has exported"),
+            llvm::cl::cat(category)),
+      weights("weights", llvm::cl::CommaSeparated,
+              llvm::cl::value_desc("n,n-m,n-"),
+              llvm::cl::desc("With --raise, the arguments that are weights"),
+              llvm::cl::cat(category)),
+      dropRoundings("drop-roundings",
+                    llvm::cl::desc("With --raise, also raise where that drops "
+                                   "a rounding to 16 bits"),
+                    llvm::cl::cat(category)) {}
+
+LogicalResult RaiseFlags::apply(ModuleOp module) const {
+  if (!raise)
+    return weights.empty() && !dropRoundings
+               ? success()
+               : reportError("--weights and --drop-roundings need --raise");
+  PassManager passes(module.getContext());
+  if (failed(applyPassManagerCLOptions(passes)))
+    return failure();
+  passes.addPass(
+      createRaisePass({{weights.begin(), weights.end()}, dropRoundings}));
+  return passes.run(module);
 }
 
 LogicalResult lowp::checkGpuTarget(StringRef target, StringRef otherTarget) {

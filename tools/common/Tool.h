@@ -44,6 +44,20 @@ private:
   mlir::SourceMgrDiagnosticHandler handler;
 };
 
+/// `--raise`, and the options of `--lowp-raise` as flags.
+class RaiseFlags {
+public:
+  explicit RaiseFlags(llvm::cl::OptionCategory &category);
+
+  /// Runs the pass if a flag asks for it.
+  mlir::LogicalResult apply(mlir::ModuleOp module) const;
+
+private:
+  llvm::cl::opt<bool> raise;
+  llvm::cl::list<std::string> weights;
+  llvm::cl::opt<bool> dropRoundings;
+};
+
 /// Fails with a message unless lowp has a GPU back end for `target`. The
 /// message also offers `otherTarget`.
 mlir::LogicalResult checkGpuTarget(llvm::StringRef target,

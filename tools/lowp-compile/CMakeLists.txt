@@ -1,3 +1,3 @@
-add_executable(lowp-compile lowp-compile.cpp)
+add_executable(lowp-compile Header.cpp lowp-compile.cpp)
 lowp_use_mlir(lowp-compile)
 target_link_libraries(lowp-compile PRIVATE LowpToolSupport)

@@ -1,5 +1,6 @@
 //===- lowp-compile.cpp - Compiles a module for a GPU ---------------------===//
 
+#include "Header.h"
 #include "OutputFile.h"
 #include "Tool.h"
 #include "lowp/Driver/Explain.h"
@@ -7,6 +8,9 @@
 #include "lowp/Target/Ptx.h"
 
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 
 using namespace mlir;
@@ -18,9 +22,10 @@ struct CompileOptions {
   cl::OptionCategory category{"Options"};
   cl::opt<std::string> source{cl::Positional, cl::Required,
                               cl::desc("<file.mlir>"), cl::cat(category)};
-  cl::opt<std::string> target{"target", cl::value_desc("name"),
-                              cl::desc("The GPU architecture, such as sm_80"),
-                              cl::cat(category)};
+  cl::opt<std::string> target{
+      "target", cl::value_desc("name"),
+      cl::desc("The GPU architecture, such as sm_80. --emit so takes a list"),
+      cl::cat(category)};
   cl::opt<std::string> emit{
       "emit", cl::init("ptx"), cl::value_desc("kind"),
       cl::desc("ptx (default), cubin, llvm (the kernels' LLVM IR) or so (a "
@@ -29,6 +34,15 @@ struct CompileOptions {
   cl::opt<std::string> output{"o", cl::init("-"), cl::value_desc("file"),
                               cl::desc("The output (default: stdout)"),
                               cl::cat(category)};
+  cl::opt<std::string> header{
+      "header", cl::value_desc("file"),
+      cl::desc(
+          "With --emit so, the C header (default: the output's name, with .h)"),
+      cl::cat(category)};
+  cl::opt<std::string> name{"name", cl::value_desc("prefix"),
+                            cl::desc("With --emit so, what the header's names "
+                                     "start with (default: the output's name)"),
+                            cl::cat(category)};
   cl::opt<std::string> entry{"entry", cl::value_desc("name"),
                              cl::desc("Compile only this function"),
                              cl::cat(category)};
@@ -50,13 +64,74 @@ struct CompileOptions {
       "llvm-passes", cl::init(kKernelPasses.str()), cl::value_desc("list"),
       cl::desc("The LLVM passes to run on kernels, as opt spells them"),
       cl::cat(category)};
+  RaiseFlags raise{category};
+};
+
+/// The bytes of the output, and the header of a library.
+struct Compiled {
+  std::string bytes;
+  std::string header;
 };
 } // namespace
 
+static SmallVector<std::string> listTargets(const CompileOptions &options) {
+  SmallVector<StringRef> targets;
+  StringRef(options.target).split(targets, ',');
+  return llvm::to_vector_of<std::string>(targets);
+}
+
+static std::string getLibraryName(const CompileOptions &options) {
+  if (!options.name.empty())
+    return options.name;
+  StringRef stem = llvm::sys::path::filename(options.output).split('.').first;
+  stem.consume_front("lib");
+  return options.output == "-" || stem.empty() ? "lowp_library"
+                                               : toIdentifier(stem);
+}
+
+/// "" for none. A header that lowp did not write is replaced only on request.
+static std::string chooseHeaderPath(const CompileOptions &options) {
+  namespace fs = llvm::sys::fs;
+  if (!options.header.empty() || options.emit != "so" ||
+      options.output == "-" ||
+      (fs::exists(options.output) && !fs::is_regular_file(options.output)))
+    return options.header;
+  SmallString<128> path(options.output);
+  llvm::sys::path::replace_extension(path, "h");
+  if (path == options.output)
+    return "";
+  if (!fs::exists(path))
+    return path.str().str();
+  if (fs::is_regular_file(path))
+    if (auto old = llvm::MemoryBuffer::getFile(path);
+        old && (*old)->getBuffer().starts_with(kHeaderMark))
+      return path.str().str();
+  llvm::errs() << "warning: " << path
+               << " is not a header of lowp's, so it stays as it is; pass "
+                  "--header FILE\n";
+  return "";
+}
+
 static LogicalResult checkOptions(const CompileOptions &options) {
-  if (failed(checkGpuTarget(options.target)))
-    return failure();
   const StringRef emit = options.emit;
+  const SmallVector<std::string> targets = listTargets(options);
+
+  for (const std::string &target : targets) {
+    if (failed(checkGpuTarget(target)))
+      return failure();
+    if (llvm::count(targets, target) > 1)
+      return reportError("--target lists " + target + " twice");
+  }
+  if (targets.size() > 1 && emit != "so")
+    return reportError("only --emit so takes several targets; pass one");
+  if ((!options.header.empty() || !options.name.empty()) && emit != "so")
+    return reportError("--header and --name apply only to --emit so");
+  if (options.header.getNumOccurrences() > 0 &&
+      options.header == options.output)
+    return reportError("--header and -o name the same file");
+  if (!options.name.empty() && options.name != toIdentifier(options.name))
+    return reportError("--name must be an identifier of C, such as " +
+                       toIdentifier(options.name));
   if (options.explain &&
       (options.emit.getNumOccurrences() > 0 || options.verbose))
     return reportError("--explain prints text in place of code; leave out "
@@ -77,9 +152,9 @@ static LogicalResult checkOptions(const CompileOptions &options) {
   return success();
 }
 
-static FailureOr<std::string> assemble(StringRef ptx,
+static FailureOr<std::string> assemble(StringRef ptx, StringRef target,
                                        const CompileOptions &options) {
-  FailureOr<Cubin> cubin = makeCubin(ptx, options.target, options.ptxas);
+  FailureOr<Cubin> cubin = makeCubin(ptx, target, options.ptxas);
   if (failed(cubin))
     return failure();
   if (options.verbose)
@@ -99,56 +174,103 @@ static FailureOr<std::string> explainModule(ModuleOp module,
   return explain(module, options.target, options.entry);
 }
 
-/// Returns the bytes of the output.
-static FailureOr<std::string> compile(OwningOpRef<ModuleOp> module,
-                                      const CompileOptions &options) {
-  if (!options.entry.empty() && failed(keepOnlyEntry(*module, options.entry)))
-    return failure();
-  if (failed(lowerForTarget(*module, options.target)))
+static FailureOr<std::string> compileKernels(ModuleOp module,
+                                             const CompileOptions &options) {
+  if (failed(lowerForTarget(module, options.target)))
     return failure();
   const StringRef emit = options.emit;
   FailureOr<std::string> text = translateKernels(
-      *module, emit == "llvm" ? KernelFormat::LlvmIr : KernelFormat::Ptx,
+      module, emit == "llvm" ? KernelFormat::LlvmIr : KernelFormat::Ptx,
       options.passes);
-  if (failed(text))
-    return failure();
-
-  FailureOr<std::string> cubin = std::string();
-  if (emit == "cubin" || (emit == "so" && !options.noCubin) || options.verbose)
-    cubin = assemble(*text, options);
-  if (failed(cubin) || emit == "cubin")
-    return cubin;
-  if (emit != "so")
+  if (failed(text) || !(emit == "cubin" || options.verbose))
     return text;
+  FailureOr<std::string> cubin = assemble(*text, options.target, options);
+  return failed(cubin) || emit == "cubin" ? cubin : text;
+}
 
-  const FailureOr<std::string> object = emitHostObject(
-      std::move(module), {*text, options.noCubin ? StringRef() : *cubin});
-  if (failed(object))
-    return failure();
-  llvm::Expected<std::string> library = linkSharedLibrary(*object);
+static FailureOr<Compiled> compileLibrary(ModuleOp source,
+                                          const CompileOptions &options) {
+  const std::string name = getLibraryName(options);
+  const SmallVector<std::string> targets = listTargets(options);
+  SmallVector<std::string> objects;
+  std::string header;
+  for (const std::string &target : targets) {
+    OwningOpRef<ModuleOp> module = source.clone();
+    if (failed(lowerForTarget(*module, target)))
+      return failure();
+    const FailureOr<std::string> ptx =
+        translateKernels(*module, KernelFormat::Ptx, options.passes);
+    if (failed(ptx))
+      return failure();
+    FailureOr<std::string> cubin = std::string();
+    if (!options.noCubin || options.verbose)
+      cubin = assemble(*ptx, target, options);
+    if (failed(cubin))
+      return failure();
+    SmallVector<std::string> symbols = {getTargetSymbol(name, target)};
+    if (objects.empty()) {
+      symbols.emplace_back(LOWP_DESCRIPTOR_SYMBOL);
+      header = writeHeader(*module, name, targets);
+    }
+    FailureOr<std::string> object =
+        emitHostObject(std::move(module),
+                       {*ptx, options.noCubin ? StringRef() : *cubin}, symbols);
+    if (failed(object))
+      return failure();
+    objects.push_back(std::move(*object));
+  }
+  llvm::Expected<std::string> library =
+      linkObjects(llvm::to_vector_of<StringRef>(objects));
   if (!library)
     return reportError(library.takeError());
-  return std::move(*library);
+  return Compiled{std::move(*library), header};
+}
+
+static FailureOr<Compiled> compile(ModuleOp module,
+                                   const CompileOptions &options) {
+  if (failed(options.raise.apply(module)) ||
+      (!options.explain && !options.entry.empty() &&
+       failed(keepOnlyEntry(module, options.entry))))
+    return failure();
+  if (options.emit == "so")
+    return compileLibrary(module, options);
+  FailureOr<std::string> text = options.explain
+                                    ? explainModule(module, options)
+                                    : compileKernels(module, options);
+  if (failed(text))
+    return failure();
+  return Compiled{std::move(*text), ""};
 }
 
 static LogicalResult compileFile(const CompileOptions &options) {
   if (failed(checkOptions(options)))
     return failure();
-  auto output = OutputFile::open(options.output);
-  if (!output)
-    return reportError(output.takeError());
+  SmallVector<std::string, 2> paths = {options.output};
+  if (std::string header = chooseHeaderPath(options); !header.empty())
+    paths.push_back(header);
+  SmallVector<std::unique_ptr<OutputFile>, 2> files;
+  for (const std::string &path : paths) {
+    auto file = OutputFile::open(path);
+    if (!file)
+      return reportError(file.takeError());
+    files.push_back(std::move(*file));
+  }
   Source source;
-  OwningOpRef<ModuleOp> module = source.load(options.source);
+  const OwningOpRef<ModuleOp> module = source.load(options.source);
   if (!module)
     return failure();
-  const FailureOr<std::string> bytes =
-      options.explain ? explainModule(*module, options)
-                      : compile(std::move(module), options);
-  if (failed(bytes))
+  const FailureOr<Compiled> compiled = compile(*module, options);
+  if (failed(compiled))
     return failure();
-  (*output)->stream() << *bytes;
-  if (llvm::Error error = (*output)->commit())
-    return reportError(std::move(error));
+  for (const auto &file : files) {
+    file->stream() << (file == files.front() ? compiled->bytes
+                                             : compiled->header);
+    if (llvm::Error error = file->finish())
+      return reportError(std::move(error));
+  }
+  for (const auto &file : files)
+    if (llvm::Error error = file->commit())
+      return reportError(std::move(error));
   return success();
 }
 

@@ -7,6 +7,8 @@ add_library(LowpPlugin MODULE Plugin.cpp)
 lowp_use_mlir(LowpPlugin)
 target_link_libraries(LowpPlugin PRIVATE LowpPipeline)
 target_link_options(LowpPlugin PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(LowpPlugin PROPERTIES PREFIX "")
+add_custom_command(TARGET LowpPlugin POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink libLowpPlugin.so
+          ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/LowpPlugin.so)
 set_source_files_properties(Plugin.cpp PROPERTIES COMPILE_DEFINITIONS
                             LOWP_VERSION="${PROJECT_VERSION}")

@@ -1,5 +1,6 @@
 //===- Plugin.cpp - lowp inside the stock mlir-opt ------------------------===//
 
+#include "lowp/Conversion/Raise.h"
 #include "lowp/Pipeline/Registration.h"
 #include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "mlir/Tools/Plugins/PassPlugin.h"
@@ -16,6 +17,7 @@ extern "C" mlir::DialectPluginLibraryInfo mlirGetDialectPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "lowp", LOWP_VERSION,
           [](mlir::DialectRegistry *registry) {
             lowp::registerDialects(*registry);
+            lowp::registerFrontEndStandIns(*registry);
             registerPassesOnce();
           }};
 }

@@ -3,10 +3,8 @@
 #include "lowp/Dialect/Lowp/Transforms/Canonicalize.h"
 #include "lowp/Pipeline/Registration.h"
 #include "lowp/Support/Source.h"
-#include "mlir/Conversion/Passes.h"
-#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "mlir/Transforms/Passes.h"
 #include "llvm/Support/InitLLVM.h"
 
 #include "OutputFile.h"
@@ -20,14 +18,11 @@ static int fail(llvm::Error error) {
 
 int main(int argc, char **argv) {
   DialectRegistry registry;
-  lowp::registerDialects(registry);
+  lowp::registerToolDialects(registry);
   lowp::registerPasses();
   // Of two passes with one name, the first is kept.
   registerPass(lowp::createCanonicalizePass);
-  registerTransformsPasses();
-  registerSCFToControlFlowPass();
-  registerConvertElementwiseToLinalgPass();
-  registerLinalgGeneralizeNamedOpsPass();
+  registerAllPasses();
 
   auto [inputPath, outputPath] = registerAndParseCLIOptions(
       argc, argv, "lowp's optimizer driver\n", registry);

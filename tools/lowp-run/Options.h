@@ -4,6 +4,7 @@
 #define LOWP_TOOLS_LOWP_RUN_OPTIONS_H
 
 #include "Program.h"
+#include "Tool.h"
 
 #include "llvm/Support/CommandLine.h"
 
@@ -78,6 +79,7 @@ struct Options {
   cl::opt<unsigned> smCount{"sm-count", cl::value_desc("n"),
                             cl::desc("Simulate a device with this many SMs"),
                             cl::cat(category)};
+  RaiseFlags raise{category};
 };
 
 } // namespace lowp::run

@@ -344,5 +344,8 @@ int main(int argc, char **argv) {
     return 1;
   Source source;
   const OwningOpRef<ModuleOp> module = source.load(options.source);
-  return module && succeeded(Runner(options, *module).run()) ? 0 : 1;
+  return module && succeeded(options.raise.apply(*module)) &&
+                 succeeded(Runner(options, *module).run())
+             ? 0
+             : 1;
 }

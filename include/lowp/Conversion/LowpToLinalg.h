@@ -15,6 +15,10 @@ std::unique_ptr<mlir::Pass> createDecomposePass();
 /// element in a byte. docs/linalg.md has the calling convention.
 std::unique_ptr<mlir::Pass> createLowpToLinalgPass();
 
+/// `BufferizableOpInterface` on every op, for upstream's one-shot
+/// bufferization. An op becomes its `--lowp-to-linalg` form on buffers.
+void registerBufferizationInterfaces(mlir::DialectRegistry &registry);
+
 } // namespace lowp
 
 #endif // LOWP_CONVERSION_LOWPTOLINALG_H

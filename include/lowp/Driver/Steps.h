@@ -19,8 +19,8 @@ bool isLowered(mlir::ModuleOp module);
 llvm::Expected<std::string>
 findEntry(mlir::ModuleOp module, llvm::StringRef name, llvm::StringRef option);
 
-/// Inlines the calls of the function `name`, expands its `lowp.moe` ops, and
-/// drops the other functions.
+/// Inlines the calls of the function `name`, expands its `lowp.moe` ops and
+/// legalizes it, and drops the other functions.
 mlir::LogicalResult isolateEntry(mlir::ModuleOp module, llvm::StringRef name);
 
 /// A sentence for each kernel that spills, from the report of `ptxas -v`.

@@ -7,8 +7,12 @@
 
 namespace lowp {
 
-/// Adds lowp's dialects, and the upstream ones that it reads or produces.
+/// Adds lowp's dialects with their interfaces, and the upstream ones that it
+/// reads or produces.
 void registerDialects(mlir::DialectRegistry &registry);
+
+/// Adds those, all of upstream's, and the stand-ins for front ends' own.
+void registerToolDialects(mlir::DialectRegistry &registry);
 
 /// Gives lowp's own passes and pipelines their command-line names.
 void registerPasses();

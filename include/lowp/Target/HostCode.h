@@ -31,8 +31,16 @@ mlir::FailureOr<std::string>
 emitHostObject(mlir::OwningOpRef<mlir::ModuleOp> module,
                const KernelImages &images);
 
+/// The same, with each of `symbols` as a name of the descriptor. Objects that
+/// are linked together share their equal constants.
+mlir::FailureOr<std::string>
+emitHostObject(mlir::OwningOpRef<mlir::ModuleOp> module,
+               const KernelImages &images, llvm::ArrayRef<std::string> symbols);
+
 /// Returns the bytes of a shared library that depends on no other.
 llvm::Expected<std::string> linkSharedLibrary(llvm::StringRef object);
+llvm::Expected<std::string>
+linkObjects(llvm::ArrayRef<llvm::StringRef> objects);
 
 /// Maps an object into this process, for as long as the pointer lives.
 llvm::Expected<std::shared_ptr<const LowpDescriptor>>

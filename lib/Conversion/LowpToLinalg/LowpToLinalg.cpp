@@ -80,6 +80,7 @@ static void lowerOp(Operation *op) {
 /// A weight is the same on every call, so bufferization must not write to it.
 /// It finds for itself what can be updated in place.
 static void translateWeights(func::FuncOp function) {
+  function->removeAttr(LowpDialect::kDerivedWeightsAttrName);
   for (unsigned index = 0; index < function.getNumArguments(); ++index) {
     function.removeArgAttr(index, LowpDialect::kInPlaceAttrName);
     if (function.removeArgAttr(index, LowpDialect::kWeightAttrName) &&
@@ -102,7 +103,7 @@ static LogicalResult refuseInternalDialects(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-static LogicalResult lowerModule(ModuleOp module) {
+LogicalResult lowerModule(ModuleOp module) {
   if (failed(refuseInternalDialects(module)) || failed(decompose(module)))
     return failure();
   expandMoe(module);

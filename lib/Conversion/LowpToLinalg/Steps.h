@@ -9,6 +9,9 @@
 
 namespace lowp::to_linalg {
 
+/// All of the steps.
+mlir::LogicalResult lowerModule(mlir::ModuleOp module);
+
 /// Passes qtensors as their parts everywhere but between lowp's own ops.
 mlir::LogicalResult decompose(mlir::ModuleOp module);
 

@@ -1,0 +1,1 @@
+lowp_library(LowpRaise *.cpp LINK LowpDialect LowpTransforms)
