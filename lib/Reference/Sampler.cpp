@@ -112,6 +112,13 @@ FailureOr<Estimates> Sampler::computeFrom(Operation *op,
     return applyScalarOp(op, operands, program.withIntervals);
 
   ArrayRef<int64_t> shape = program.getShape(extract.getTensor());
+  // A window is read under a select, which never picks an empty one.
+  if (llvm::is_contained(shape, 0) &&
+      llvm::all_of(op->getUsers(), llvm::IsaPred<arith::SelectOp>)) {
+    Estimates zeros;
+    zeros.values.assign(count, 0);
+    return zeros;
+  }
   for (auto [size, coordinates] : llvm::zip_equal(shape, operands)) {
     if (!coordinates->isExact())
       return op->emitOpError() << "has an inexact index, which a check cannot "

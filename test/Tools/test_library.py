@@ -124,3 +124,14 @@ def test_a_mistake_leaves_no_file(tmp_path, targets, flags, message):
     done = compile_library(LAYER, tmp_path / "layer.so", *flags, targets=targets)
     assert (done.returncode, list(tmp_path.iterdir())) == (1, [])
     assert message in done.stderr
+
+
+def test_the_header_replaces_neither_the_library_nor_the_source(tmp_path):
+    source = tmp_path / "layer.mlir"
+    source.write_text(LAYER.read_text())
+    for header in f"{tmp_path}/./layer.so", f"{tmp_path}/../{tmp_path.name}/layer.mlir":
+        assert (
+            "a file of its own"
+            in compile_library(source, tmp_path / "layer.so", "--header", header).stderr
+        )
+    assert (list(tmp_path.iterdir()), source.read_text()) == ([source], LAYER.read_text())

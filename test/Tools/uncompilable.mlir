@@ -4,11 +4,43 @@
 // RUN: not lowp-compile %t/loop.mlir --raise --target sm_89 -o %t/out 2>&1 | FileCheck %s --check-prefix=LOOP
 // RUN: not lowp-compile %t/scatter.mlir --raise --target sm_89 -o %t/out 2>&1 | FileCheck %s --check-prefix=SCATTER
 // RUN: not lowp-compile %t/argmax.mlir --raise --target sm_89 -o %t/out 2>&1 | FileCheck %s --check-prefix=ARGMAX
+// RUN: not lowp-compile %t/assertion.mlir --target sm_89 -o %t/out 2>&1 | FileCheck %s --check-prefix=ASSERTION
+// RUN: not lowp-compile %t/softmax.mlir --target sm_89 -o %t/out 2>&1 | FileCheck %s --check-prefix=SOFTMAX
+// RUN: not lowp-compile %t/modulo.mlir --target sm_89 -o %t/out 2>&1 | FileCheck %s --check-prefix=MODULO
 // RUN: not ls %t/out
 
 // LOOP: loop.mlir:4:8: error: {{.*}}scf.for
 // SCATTER: scatter.mlir:2:8: error: {{.*}}tensor.scatter
 // ARGMAX: argmax.mlir:2:8: error: {{.*}}this reduction has no kernel
+// ASSERTION: assertion.mlir:2:8: error: {{.*}}nothing uses a result of it
+// SOFTMAX: softmax.mlir:2:8: error: {{.*}}'linalg.softmax' has no kernel
+// MODULO: modulo.mlir:2:8: error: {{.*}}is indexed by
+
+//--- assertion.mlir
+func.func @main(%x: tensor<8xi1>) -> tensor<8xi1> {
+  %y = linalg.map ins(%x : tensor<8xi1>) outs(%x : tensor<8xi1>) (%bit: i1, %unused: i1) {
+    cf.assert %bit, "false"
+    linalg.yield %bit : i1
+  }
+  return %x : tensor<8xi1>
+}
+
+//--- softmax.mlir
+func.func @main(%x: tensor<8xi32>) -> tensor<8xi32> {
+  %y = linalg.softmax dimension(0) ins(%x : tensor<8xi32>) outs(%x : tensor<8xi32>) -> tensor<8xi32>
+  return %y : tensor<8xi32>
+}
+
+//--- modulo.mlir
+func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i mod 0)>, affine_map<(i) -> (i)>],
+      iterator_types = ["parallel"]} ins(%x : tensor<?xf32>) outs(%x : tensor<?xf32>) {
+  ^bb0(%a: f32, %b: f32):
+    %sum = arith.addf %a, %b : f32
+    linalg.yield %sum : f32
+  } -> tensor<?xf32>
+  return %y : tensor<?xf32>
+}
 
 //--- loop.mlir
 func.func @main(%x: tensor<9xf32>) -> tensor<9xf32> {

@@ -44,7 +44,8 @@ static std::string writeFields(raw_ostream &out, StringRef side,
 
 static void writeFunction(raw_ostream &out, host::EntryOp entry,
                           size_t position, StringRef prefix) {
-  out << "\nstruct " << prefix << "_tensors {\n";
+  out << "\n/* Function " << position << " of the module. */\nstruct " << prefix
+      << "_tensors {\n";
   const std::string argument =
       writeFields(out, "argument", entry.getArgumentParts());
   const std::string result = writeFields(out, "result", entry.getResultParts());

@@ -13,6 +13,8 @@
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 
+#include <filesystem>
+
 using namespace mlir;
 using namespace lowp;
 namespace cl = llvm::cl;
@@ -89,6 +91,16 @@ static std::string getLibraryName(const CompileOptions &options) {
                                                : toIdentifier(stem);
 }
 
+/// Neither need exist.
+static bool isSameFile(StringRef one, StringRef other) {
+  auto resolve = [](StringRef path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(
+        std::filesystem::absolute(path.str(), ignored), ignored);
+  };
+  return resolve(one) == resolve(other);
+}
+
 /// "" for none. A header that lowp did not write is replaced only on request.
 static std::string chooseHeaderPath(const CompileOptions &options) {
   namespace fs = llvm::sys::fs;
@@ -126,9 +138,10 @@ static LogicalResult checkOptions(const CompileOptions &options) {
     return reportError("only --emit so takes several targets; pass one");
   if ((!options.header.empty() || !options.name.empty()) && emit != "so")
     return reportError("--header and --name apply only to --emit so");
-  if (options.header.getNumOccurrences() > 0 &&
-      options.header == options.output)
-    return reportError("--header and -o name the same file");
+  if (!options.header.empty() && (isSameFile(options.header, options.output) ||
+                                  isSameFile(options.header, options.source)))
+    return reportError(
+        "--header names the output or the source; give it a file of its own");
   if (!options.name.empty() && options.name != toIdentifier(options.name))
     return reportError("--name must be an identifier of C, such as " +
                        toIdentifier(options.name));

@@ -113,9 +113,11 @@ void AttentionLowering::requireSize(const AttentionOp::Term &term, char label,
 
 Scalar AttentionLowering::read(StringRef name, const Point &point) {
   const auto &[tensor, labels] = tensors.at(name);
-  return elementAt(b, tensor, llvm::map_to_vector(labels, [&](char label) {
-                     return point.contains(label) ? point.at(label) : index(0);
-                   }));
+  Scalar element =
+      elementAt(b, tensor, llvm::map_to_vector(labels, [&](char label) {
+                  return point.contains(label) ? point.at(label) : index(0);
+                }));
+  return element.type().isInteger(64) ? element.to(b.getIndexType()) : element;
 }
 
 static RankedTensorType typeOf(StringRef labels, Type element) {
@@ -135,14 +137,16 @@ Value AttentionLowering::fold(StringRef labels, StringRef summed, Scalar start,
         filledTensor(typeOf(summed, f32), sizesAlong(summed), real(0)));
     maps.insert(maps.begin(), loops.getMinorSubMap(summed.size()));
   }
-  Value output =
-      filledTensor(typeOf(labels, start.type()), sizesAlong(labels), start);
+  // IREE takes no tensor of indices.
+  Type stored = start.type().isIndex() ? b.getI64Type() : start.type();
+  Value output = filledTensor(typeOf(labels, stored), sizesAlong(labels),
+                              start.to(stored));
   return buildGeneric(b, inputs, output, maps, [&](ArrayRef<Scalar> elements) {
     Point point;
     for (auto [label, at] :
          llvm::zip_equal(all, loopIndices(b, std::ssize(all))))
       point[label] = at;
-    return Scalars{step(point, elements.back())};
+    return Scalars{step(point, elements.back().to(start.type())).to(stored)};
   })[0];
 }
 

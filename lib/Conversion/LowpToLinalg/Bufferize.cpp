@@ -87,6 +87,10 @@ findBuffers(Operation *op, RewriterBase &rewriter,
     FailureOr<Value> buffer = getBuffer(rewriter, value, options, state);
     if (failed(buffer))
       return failure();
+    if (auto type = dyn_cast<MemRefType>(buffer->getType());
+        !type || type.getMemorySpace())
+      return op->emitOpError("bufferizes only in the default memory space; run "
+                             "--lowp-to-linalg first");
     value = *buffer;
   }
   return values;

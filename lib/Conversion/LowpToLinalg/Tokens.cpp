@@ -246,16 +246,17 @@ SmallVector<Value> lower(Builder &b, PrepareAttentionOp op) {
 /// For each row of each page, the last token that goes there, or -1.
 static Value findWriters(Builder &b, AppendOp op, const LabelMap &sizes) {
   auto type = RankedTensorType::get(
-      {ShapedType::kDynamic, ShapedType::kDynamic}, b.getIndexType());
+      {ShapedType::kDynamic, ShapedType::kDynamic}, b.getI64Type());
   AffineMap all = b.getMultiDimIdentityMap(3);
   return buildGeneric(
       b, op.getSlots(),
-      filledTensor(type, pickLabels(sizes, "pr"), Scalar::index(b, -1)),
+      filledTensor(type, pickLabels(sizes, "pr"),
+                   Scalar::integer(b, b.getI64Type(), -1)),
       {all.getMinorSubMap(1), all.getMajorSubMap(2)}, [&](ArrayRef<Scalar> x) {
         Scalars at = loopIndices(b, 3);
         return Scalars{x[1].unless(
             x[0].to(b.getIndexType()).equals(at[0] * sizes.at('r') + at[1]),
-            at[2].max(x[1]))};
+            at[2].to(x[1].type()).max(x[1]))};
       })[0];
 }
 
@@ -277,7 +278,7 @@ Value lower(Builder &b, AppendOp op) {
 
   Value old = codesOrTensor(b, op.getCache());
   auto writerAt = [&](ArrayRef<Scalar> at) {
-    return elementAt(b, writers, at.take_front(2));
+    return elementAt(b, writers, at.take_front(2)).to(b.getIndexType());
   };
   Type element = isa<QTensorType>(op.getType()) ? b.getF32Type()
                                                 : getElementTypeOrSelf(old);

@@ -207,6 +207,11 @@ void requireEpilogueSizes(plan::MatmulOp op, FunctionLowering &lowering) {
 //===----------------------------------------------------------------------===//
 
 LogicalResult checkGeneric(linalg::GenericOp op) {
+  if (op.getNumDpsInits() == 0)
+    return refuse(
+        op.getLoc(),
+        "this linalg op only asserts, and nothing uses a result of it",
+        "use its result, or remove it");
   if (op.getNumReductionLoops() != 0)
     return checkReduction(op);
   for (OpOperand &operand : op->getOpOperands()) {

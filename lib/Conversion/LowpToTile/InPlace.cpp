@@ -60,8 +60,8 @@ static bool mayPassOn(OpOperand &use) {
            isa<TensorType>(prepare.getNewV().getType());
   if (auto generic = dyn_cast<linalg::GenericOp>(op))
     return generic.getBody()->without_terminator().empty();
-  return !isa<AppendOp, AttentionOp, GroupedEinsumOp, UpdateScaleOp,
-              plan::ContractOp, plan::MatmulOp>(op);
+  return !isa<tensor::ExtractOp, AppendOp, AttentionOp, GroupedEinsumOp,
+              UpdateScaleOp, plan::ContractOp, plan::MatmulOp>(op);
 }
 
 /// An op from `update` on that may still read `old`, or null.

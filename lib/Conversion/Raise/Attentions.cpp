@@ -1,7 +1,7 @@
 //===- Attentions.cpp - Matmul, softmax and matmul become an attention ----===//
 
+#include "Biases.h"
 #include "Dequantized.h"
-#include "Softmax.h"
 #include "Steps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -104,7 +104,7 @@ public:
       if (int64_t size = space.sizeOf(*head).staticSize();
           size < 1 || size > kMaxRaisedHead)
         return "its head sizes must be static and at most 256";
-    if (fixesEmptyRows() && operands[0].quantized)
+    if (fillsRows() && operands[0].quantized)
       return "a row whose keys are all hidden has a finite logit for each; "
              "hide them with minus infinity";
     return std::nullopt;
@@ -117,20 +117,24 @@ public:
       return isTokenMajor ? Index{batch, token, head, channel}
                           : Index{batch, head, token, channel};
     };
-    if (fixesEmptyRows() &&
-        !fixEmptyRows(order(heads(), queries, softmax.channels)))
-      return;
+
     std::array<Index, 3> layouts = {order(heads(), queries, softmax.channels),
                                     order(keyHeads, keys, softmax.channels),
                                     order(keyHeads, keys, outputs)};
+    bool hasBias =
+        fillsRows() || !softmax.conditions.empty() || !softmax.biases.empty();
+    Value bias;
+    if (hasBias)
+      bias = fillsRows() ? fillRows(layouts[0])
+                         : buildBias(space, b, softmax,
+                                     {batch, heads(), queries, keys});
     SmallVector<Value> values;
     for (auto [operand, layout] : llvm::zip_equal(operands, layouts))
       values.push_back(
           operand.quantized
               ? buildQuantized(space, b, *operand.quantized, layout)
               : space.emit(b, operand.plain, layout));
-    bool hasBias = !softmax.conditions.empty() || !softmax.biases.empty();
-    Value bias = hasBias ? buildBias() : Value();
+
     if (llvm::is_contained(values, Value()) || (hasBias && !bias))
       return;
 
@@ -187,8 +191,9 @@ private:
     band = takeBand(space, others, keys);
     Digits shared = findSharedDigits();
     if (band && (space.containsAny(shared, band->queries) ||
-                 (softmax.hidesFinitely &&
-                  !(others.empty() && band->leavesEachRowAKey))))
+                 (std::isfinite(softmax.hiddenLogit) &&
+                  !(others.empty() && softmax.biases.empty() &&
+                    band->leavesEachRowAKey))))
       band.reset();
     if (band)
       softmax.conditions = others;
@@ -198,13 +203,12 @@ private:
   /// long as K and V do not vary along queries or along the heads of a group.
   void assignDigits() {
     Digits shared = findSharedDigits(), ofWeights;
-    SmallVector<Node *> nodes = conditionNodes();
-    nodes.append({softmax.q, softmax.k});
-    for (Node *node :
-         llvm::concat<Node *>(nodes, softmax.biases, softmax.factors))
+    SmallVector<Node *> nodes = {softmax.q, softmax.k};
+    for (const LogitEdit &edit : softmax.edits)
+      nodes.push_back(edit.node);
+    for (Node *node : llvm::concat<Node *>(nodes, softmax.factors))
       ofWeights.append(space.dependenceOf(node));
-    if (band)
-      ofWeights.append(band->queries);
+
     Digits all = space.flatten(axes),
            rows = filterDigits(all, space.split(ofWeights), true);
     outputs = filterDigits(all, rows, false);
@@ -253,96 +257,25 @@ private:
            (operand.plain->type.isF16() || operand.plain->type.isBF16());
   }
 
-  bool fixesEmptyRows() const { return softmax.hidesFinitely && !band; }
+  bool fillsRows() const { return std::isfinite(softmax.hiddenLogit) && !band; }
 
-  SmallVector<Node *> conditionNodes() const {
-    return llvm::map_to_vector(
-        softmax.conditions, [](Condition condition) { return condition.node; });
-  }
-
-  Value isSeen(Builder &inner, ValueRange bits) const {
-    Value all = buildNumber(inner, inner.getI1Type(), 1);
-    for (auto [condition, bit] : llvm::zip(softmax.conditions, bits))
-      all = inner.createOrFold<arith::AndIOp>(
-          condition.value
-              ? bit
-              : arith::XOrIOp::create(inner, bit,
-                                      buildNumber(inner, bit.getType(), 1)),
-          all);
-    return all;
-  }
-
-  /// The axes `bhsn`, with size 1 where none of `nodes` varies.
-  Index biasAxes(ArrayRef<Node *> nodes) {
-    Digits varying;
-    for (Node *node : nodes)
-      varying.append(space.dependenceOf(node));
-    Index index = {batch, heads(), queries, keys};
-    for (Digits &axis : index)
-      if (!space.containsAny(varying, axis))
-        axis.clear();
-    return index;
-  }
-
-  /// A row of equal logits averages all keys. So does a query of zeros that
-  /// sees them all, with no bias.
-  bool fixEmptyRows(const Index &layout) {
-    SmallVector<Node *> nodes = conditionNodes();
-    Index index = biasAxes(nodes);
-    index.back() = keys;
-    Type bit = b.getI1Type();
-    Value seen =
-        space.emit(b, nodes, index, bit, [&](Builder &inner, ValueRange x) {
-          return isSeen(inner, x);
-        });
-    if (!seen)
-      return false;
-    index.pop_back();
-    Value any = reduceRows(b, seen, b.getBoolAttr(false),
-                           [](Builder &inner, ValueRange x) {
-                             return arith::MaxUIOp::create(inner, x[0], x[1]);
-                           });
-    seesAny = space.load(any, index);
+  /// Gives the bias, and makes the query of each hidden row 0.
+  Value fillRows(const Index &layout) {
+    std::optional<FilledBias> filled =
+        buildFilledBias(space, b, softmax, {batch, heads(), queries, keys});
+    if (!filled)
+      return {};
     Node *q = operands[0].plain;
-    Value zeroed = space.emit(
-        b, {seesAny, q}, layout, q->type, [&](Builder &inner, ValueRange x) {
-          return arith::SelectOp::create(inner, x[0], x[1],
-                                         buildNumber(inner, q->type, 0));
-        });
-    if (zeroed)
-      operands[0].plain = space.load(zeroed, layout);
-    return zeroed != nullptr;
-  }
-
-  Value buildBias() {
-    SmallVector<Node *> nodes = conditionNodes();
-    nodes.append(softmax.biases);
-    if (seesAny)
-      nodes.push_back(seesAny);
-    Index index = biasAxes(nodes);
-    bool isPlain = nodes.size() == 1 &&
-                   (softmax.biases.empty() ? softmax.conditions[0].value
-                                           : isScaleType(nodes[0]->type));
-    if (isPlain)
-      return space.emit(b, nodes, index);
-    Type type = softmax.biases.empty() ? Type(b.getI1Type()) : b.getF32Type();
-    return space.emit(b, nodes, index, type, [&](Builder &inner, ValueRange x) {
-      Value element = isSeen(inner, x),
-            neutral = buildNumber(inner, type, type.isF32() ? 0 : 1);
-      if (type.isF32()) {
-        Value sum = neutral;
-        for (Value term :
-             x.slice(softmax.conditions.size(), softmax.biases.size()))
-          sum = arith::AddFOp::create(inner, sum,
-                                      convertFloat(inner, term, type));
-        element = arith::SelectOp::create(
-            inner, element, sum,
-            buildNumber(inner, type, -std::numeric_limits<double>::infinity()));
-      }
-      return seesAny
-                 ? arith::SelectOp::create(inner, x.back(), element, neutral)
-                 : element;
-    });
+    Value zeroed =
+        space.emit(b, {filled->isHidden, q}, layout, q->type,
+                   [&](Builder &inner, ValueRange x) {
+                     return arith::SelectOp::create(
+                         inner, x[0], buildNumber(inner, q->type, 0), x[1]);
+                   });
+    if (!zeroed)
+      return {};
+    operands[0].plain = space.load(zeroed, layout);
+    return filled->bias;
   }
 
   void setClauses(AttentionOp op, bool isTokenMajor) {
@@ -365,7 +298,7 @@ private:
   Index axes;
   Builder b;
   Softmax softmax;
-  Node *values = nullptr, *seesAny = nullptr;
+  Node *values = nullptr;
   std::array<TokenOperand, 3> operands;
   std::optional<Band> band;
   /// A query head is a key head and a member of its group.

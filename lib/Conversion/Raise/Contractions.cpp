@@ -258,6 +258,10 @@ private:
       maps.push_back(op.getMatchingIndexingMap(input).replaceDimsAndSymbols(
           renumbered, {}, axes.size(), 0));
     }
+    // The source multiplies a scale with a product, so here it must not round.
+    Type element = getElement();
+    if (factor.size() > 1 && isa<FloatType>(element) && !element.isF64())
+      element = b.getF32Type();
     auto body = [&](Builder &inner, ValueRange elements) {
       IRMapping copies;
       copies.map(arguments, elements);
@@ -270,6 +274,8 @@ private:
         Value own = copySlice(inner, value, copies, [&](Operation *from) {
           return from->getParentOp() == op;
         });
+        if (isa<FloatType>(element))
+          own = convertFloat(inner, own, element);
         if (!product)
           product = own;
         else if (own.getType().isInteger())
@@ -279,9 +285,9 @@ private:
       }
       return product;
     };
-    return {tabulate(b, sizes.buildEmpty(b, shape, getElement()), inputs, maps,
-                     body),
-            AffineMap::get(op.getNumLoops(), 0, axes, b.getContext())};
+    return {
+        tabulate(b, sizes.buildEmpty(b, shape, element), inputs, maps, body),
+        AffineMap::get(op.getNumLoops(), 0, axes, b.getContext())};
   }
 
   linalg::LinalgOp op;

@@ -24,8 +24,8 @@ struct Dequantized {
   Node *offset = nullptr;
   bool negatesOffset = false;
 
-  /// The least precise type to which a step rounds, if any does.
-  mlir::Type rounding;
+  /// The types below f32 to which a step rounds.
+  llvm::SmallSetVector<mlir::Type, 2> roundings;
   /// Why no qtensor has this value.
   llvm::StringRef obstacle;
 

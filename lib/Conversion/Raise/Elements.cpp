@@ -159,7 +159,8 @@ static std::optional<Index> findLoops(linalg::LinalgOp op, OpResult result,
 
 Node *Space::stepBack(OpResult tensor, const Index &index) {
   Operation *op = tensor.getOwner();
-  if (SplatElementsAttr splat; matchPattern(op, m_Constant(&splat)))
+  if (SplatElementsAttr splat; matchPattern(op, m_Constant(&splat)) &&
+                               splat.getElementType().isIntOrIndexOrFloat())
     return add({.kind = Node::Kind::Constant,
                 .type = splat.getElementType(),
                 .constant = splat.getSplatValue<TypedAttr>()});

@@ -3,8 +3,10 @@
 #include "Steps.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -76,6 +78,69 @@ struct Window {
 };
 } // namespace
 
+static Value isBelow(Builder &b, Value index, Value size) {
+  return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, size);
+}
+
+static void buildAssertion(Builder &b, Value condition, StringRef message) {
+  if (!matchPattern(condition, m_One()))
+    cf::AssertOp::create(b, condition, message);
+}
+
+/// The window of an insertion lies in its destination, and is its source's
+/// size.
+static Value isValidInsertion(Builder &b, tensor::InsertSliceOp op) {
+  auto valueOf = [&](OpFoldResult number) {
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(), number);
+  };
+  auto equals = [&](Value lhs, Value rhs) {
+    return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, lhs, rhs);
+  };
+  Value zero = valueOf(b.getIndexAttr(0)), one = valueOf(b.getIndexAttr(1));
+  Value isValid = buildNumber(b, b.getI1Type(), 1);
+  auto add = [&](Value condition) {
+    isValid = b.createOrFold<arith::AndIOp>(condition, isValid);
+  };
+  int64_t sourceAxis = 0;
+  for (auto [axis, offset, size, step] : llvm::enumerate(
+           op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides())) {
+    Value room = b.createOrFold<tensor::DimOp>(op.getDest(), axis),
+          count = valueOf(size);
+    Value last = b.createOrFold<arith::AddIOp>(
+        valueOf(offset),
+        b.createOrFold<arith::MulIOp>(b.createOrFold<arith::SubIOp>(count, one),
+                                      valueOf(step)));
+    add(b.createOrFold<arith::OrIOp>(
+        equals(count, zero),
+        b.createOrFold<arith::AndIOp>(isBelow(b, valueOf(offset), room),
+                                      isBelow(b, last, room))));
+    add(isBelow(b, zero, valueOf(step)));
+    if (!op.getDroppedDims()[axis])
+      add(equals(count,
+                 b.createOrFold<tensor::DimOp>(op.getSource(), sourceAxis++)));
+  }
+  return isValid;
+}
+
+/// Whether a scalar is computed from a tensor's element.
+static bool readsElement(Value scalar) {
+  SetVector<Value> values;
+  values.insert(scalar);
+  for (size_t next = 0; next < values.size(); ++next) {
+    Operation *op = values[next].getDefiningOp();
+    if (isa_and_present<tensor::ExtractOp>(op))
+      return true;
+    if (op && op->hasTrait<OpTrait::Elementwise>())
+      values.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+static bool hasOnlyPureOps(Region &region) {
+  return llvm::all_of(region.getOps(),
+                      [](Operation &op) { return isMemoryEffectFree(&op); });
+}
+
 /// What the region of a `tensor.pad` or a `tensor.generate` yields.
 static Value evaluateRegion(Builder &b, Region &region,
                             ArrayRef<Value> indices) {
@@ -128,7 +193,34 @@ static Value pickListed(Builder &b, tensor::FromElementsOp op,
   return element;
 }
 
+static void expandInsertion(Builder &b, tensor::InsertSliceOp op) {
+  constexpr StringLiteral kMessage =
+      "a tensor.insert_slice reaches outside its destination, has a stride "
+      "of 0, or differs in size from its source";
+  Value isValid = isValidInsertion(b, op);
+  bool checksOnDevice = readsElement(isValid);
+  if (!checksOnDevice)
+    buildAssertion(b, isValid, kMessage);
+  Window window{op.getSource(), op.getMixedOffsets(), op.getMixedSizes(),
+                op.getMixedStrides(), op.getDroppedDims()};
+  Type element = op.getType().getElementType();
+  // What is undefined may as well be 0, and must not be read.
+  bool isUndefined = op.getDest().getDefiningOp<tensor::EmptyOp>() &&
+                     element.isIntOrIndexOrFloat();
+  replaceByGather(b, op, [&](Builder &inner, ArrayRef<Value> at) {
+    if (checksOnDevice)
+      buildAssertion(inner, isValid, kMessage);
+    return window.read(
+        inner, at,
+        isUndefined ? buildNumber(inner, element, 0)
+                    : tensor::ExtractOp::create(inner, op.getDest(), at));
+  });
+}
+
 void expandPlacement(Operation *op) {
+  if (isa<tensor::PadOp, tensor::GenerateOp>(op) &&
+      !hasOnlyPureOps(op->getRegion(0)))
+    return;
   Builder b(op->getLoc(), op);
   auto replace = [&](ElementAt elementAt) {
     replaceByGather(b, op, elementAt);
@@ -137,16 +229,7 @@ void expandPlacement(Operation *op) {
     return SmallVector<OpFoldResult>(rank, b.getIndexAttr(1));
   };
   TypeSwitch<Operation *>(op)
-      .Case([&](tensor::InsertSliceOp insert) {
-        Window window{insert.getSource(), insert.getMixedOffsets(),
-                      insert.getMixedSizes(), insert.getMixedStrides(),
-                      insert.getDroppedDims()};
-        replace([&](Builder &inner, ArrayRef<Value> at) {
-          return window.read(
-              inner, at,
-              tensor::ExtractOp::create(inner, insert.getDest(), at));
-        });
-      })
+      .Case([&](tensor::InsertSliceOp insert) { expandInsertion(b, insert); })
       .Case([&](tensor::PadOp pad) {
         size_t rank = pad.getType().getRank();
         Window window{pad.getSource(), pad.getMixedLowPad(),
@@ -257,6 +340,50 @@ void sinkDeviceScalars(func::FuncOp function) {
 // Inputs under other maps
 //===----------------------------------------------------------------------===//
 
+static bool dividesByPositives(AffineMap map) {
+  bool isValid = true;
+  for (AffineExpr result : map.getResults())
+    result.walk([&](AffineExpr expr) {
+      auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+      if (!binary || expr.getKind() == AffineExprKind::Add ||
+          expr.getKind() == AffineExprKind::Mul)
+        return;
+      auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+      isValid &= divisor && divisor.getValue() > 0;
+    });
+  return isValid;
+}
+
+/// Checks the first and the last element that `op` reads of `input`, as
+/// linalg's verifier does for static sizes.
+static void requireEndsInside(Builder &b, linalg::LinalgOp op,
+                              OpOperand &input) {
+  Value zero = arith::ConstantIndexOp::create(b, 0),
+        one = arith::ConstantIndexOp::create(b, 1);
+  Value isEmpty = buildNumber(b, b.getI1Type(), 0),
+        isInside = buildNumber(b, b.getI1Type(), 1);
+  SmallVector<Value> firsts(op.getNumLoops(), zero), lasts;
+  for (unsigned loop : llvm::seq(op.getNumLoops())) {
+    Value operand;
+    unsigned axis = 0;
+    if (failed(op.mapIterationSpaceDimToOperandDim(loop, operand, axis)))
+      return;
+    Value size = b.createOrFold<tensor::DimOp>(operand, axis);
+    isEmpty = b.createOrFold<arith::OrIOp>(isBelow(b, size, one), isEmpty);
+    lasts.push_back(b.createOrFold<arith::SubIOp>(size, one));
+  }
+  for (auto [axis, expr] :
+       llvm::enumerate(op.getMatchingIndexingMap(&input).getResults()))
+    for (ArrayRef<Value> corner :
+         {ArrayRef<Value>(firsts), ArrayRef<Value>(lasts)})
+      isInside = b.createOrFold<arith::AndIOp>(
+          isBelow(b, expandAffine(b, expr, corner, {}),
+                  b.createOrFold<tensor::DimOp>(input.get(), axis)),
+          isInside);
+  buildAssertion(b, b.createOrFold<arith::OrIOp>(isInside, isEmpty),
+                 "an input of a linalg op is too small for its indexing map");
+}
+
 void gatherOddlyMappedInputs(linalg::LinalgOp op) {
   auto isPlain = [](AffineMap map) {
     return llvm::all_of(map.getResults(), [](AffineExpr expr) {
@@ -266,6 +393,7 @@ void gatherOddlyMappedInputs(linalg::LinalgOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   SmallVector<AffineMap> plain = llvm::filter_to_vector(maps, isPlain);
   if (plain.size() == maps.size() || !op.hasPureTensorSemantics() ||
+      !llvm::all_of(maps, dividesByPositives) ||
       !llvm::all_of(ArrayRef(maps).take_back(op.getNumDpsInits()), isPlain) ||
       !inversePermutation(concatAffineMaps(plain, op.getContext())))
     return;
@@ -274,6 +402,8 @@ void gatherOddlyMappedInputs(linalg::LinalgOp op) {
   for (OpOperand *input : op.getDpsInputOperands())
     if (isPlain(op.getMatchingIndexingMap(input)))
       inputs.push_back(input->get());
+    else if (op.hasDynamicShape())
+      requireEndsInside(b, op, *input);
   auto body = [&](OpBuilder &builder, Location loc, ValueRange elements) {
     Builder inner(loc, builder);
     SmallVector<Value> loops = loopIndices(inner, op.getNumLoops());
@@ -297,6 +427,9 @@ void gatherOddlyMappedInputs(linalg::LinalgOp op) {
   op->replaceAllUsesWith(linalg::GenericOp::create(
       b, op->getResultTypes(), inputs, ValueRange(op.getDpsInits()), plain,
       op.getIteratorTypesArray(), body));
+  // An assertion in it would keep it alive.
+  if (!isMemoryEffectFree(op))
+    op->erase();
 }
 
 } // namespace lowp::raising

@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -225,6 +226,10 @@ LogicalResult expandUpstreamOps(func::FuncOp function) {
         .Case([&](UnrealizedConversionCastOp cast) { expandSignCast(b, cast); })
         .Case([&](linalg::GenericOp generic) { splitReduction(b, generic); })
         .Case([&](linalg::SoftmaxOp softmax) {
+          if (!isa<FloatType>(getElementTypeOrSelf(softmax.getInput())) ||
+              getElementTypeOrSelf(softmax.getInput()) !=
+                  getElementTypeOrSelf(op->getResult(0)))
+            return;
           if (auto parts = softmax.decomposeOperation(b); succeeded(parts))
             replaceValue(b, op->getResult(0), parts->front());
         })
@@ -246,8 +251,8 @@ struct Legalize : PassWrapper<Legalize, OperationPass<ModuleOp>> {
     return "Rewrites upstream ops that have no kernel as ones that do";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<LowpDialect, affine::AffineDialect, linalg::LinalgDialect,
-                    math::MathDialect>();
+    registry.insert<LowpDialect, affine::AffineDialect, cf::ControlFlowDialect,
+                    linalg::LinalgDialect, math::MathDialect>();
   }
 
   void runOnOperation() override {

@@ -9,6 +9,27 @@ namespace lowp::raising {
 /// The most ops of a mask or a position that are followed.
 static constexpr int kMaxMaskOps = 32;
 
+/// The `c` of `select(c, a, b) == b` and its like, with the value that it has
+/// where that test holds.
+static std::optional<Condition> readTestOfSelect(Space &space, Node *test) {
+  bool isEqual = false;
+  if (auto reals = dyn_cast_if_present<arith::CmpFOp>(test->op))
+    isEqual = reals.getPredicate() == arith::CmpFPredicate::OEQ;
+  else if (auto integers = dyn_cast_if_present<arith::CmpIOp>(test->op))
+    isEqual = integers.getPredicate() == arith::CmpIPredicate::eq;
+  Node *select =
+      isEqual ? space.open(space.unwiden(test->operands[0])) : nullptr;
+  if (!select || !select->applies<arith::SelectOp>())
+    return std::nullopt;
+  std::optional<double> number = space.numberOf(test->operands[1]);
+  std::optional<double> yes = space.numberOf(select->operands[1]),
+                        no = space.numberOf(select->operands[2]);
+  if (!number || !yes || !no || std::abs(*number) > 1 ||
+      (yes == number) == (no == number))
+    return std::nullopt;
+  return Condition{select->operands[0], yes == number};
+}
+
 void addCondition(Space &space, SmallVectorImpl<Condition> &all,
                   Condition condition) {
   SmallVector<Condition> pending = {condition};
@@ -32,6 +53,9 @@ void addCondition(Space &space, SmallVectorImpl<Condition> &all,
     else if (op && op->applies<arith::SelectOp>() &&
              bitOf(op->operands[1]) == !value)
       pending.append({{op->operands[0], false}, {op->operands[2], value}});
+    else if (std::optional<Condition> inner =
+                 op ? readTestOfSelect(space, op) : std::nullopt)
+      pending.push_back({inner->node, inner->value == value});
     else
       all.push_back({node, value});
   }

@@ -157,7 +157,8 @@ private:
                                                    : other.plain->type))
       return;
     std::string type;
-    llvm::raw_string_ostream(type) << own.quantized->rounding;
+    llvm::raw_string_ostream stream(type);
+    llvm::interleave(own.quantized->roundings, stream, " and ");
     explain(own, "it rounds them to " + type +
                      ", and a kernel would not; dequantize in f32, or pass "
                      "drop-roundings");

@@ -19,13 +19,13 @@ static unsigned precisionOf(Type type) {
 }
 
 bool Dequantized::roundsNoMoreThan(Type partner) const {
-  return !rounding || rounding.getIntOrFloatBitWidth() >= 32 ||
-         rounding == partner;
+  return roundings.empty() ||
+         (roundings.size() == 1 && roundings.front() == partner);
 }
 
 static void noteRounding(Dequantized &value, Type type) {
-  if (!value.rounding || precisionOf(type) < precisionOf(value.rounding))
-    value.rounding = type;
+  if (type.getIntOrFloatBitWidth() < 32)
+    value.roundings.insert(type);
 }
 
 /// Whether `table` lists the 16 values of E2M1 in the order of their codes.
@@ -34,7 +34,7 @@ static bool isTableOfFp4(Value table) {
   if (!matchPattern(table, m_Constant(&values)) ||
       values.getType().getShape() != ArrayRef<int64_t>(16))
     return false;
-  return llvm::all_of(llvm::enumerate(values), [](auto entry) {
+  return llvm::all_of(llvm::enumerate(values), [](const auto &entry) {
     APFloat code(APFloat::Float4E2M1FN(), APInt(4, entry.index()));
     return FloatAttr::getValueAsDouble(entry.value()) == code.convertToDouble();
   });

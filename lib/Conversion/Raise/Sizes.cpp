@@ -114,6 +114,14 @@ bool Sizes::isOpaque(Value number) {
   });
 }
 
+bool Sizes::isOfSizes(const Polynomial &number) const {
+  return number.isSmall() && llvm::all_of(number.terms(), [&](auto &term) {
+           return llvm::none_of(term.first, [&](unsigned symbol) {
+             return symbols[symbol].second == kScalar;
+           });
+         });
+}
+
 bool Sizes::isNonNegative(const Polynomial &number) const {
   return llvm::all_of(number.terms(), [&](auto &term) {
     return term.second > 0 && llvm::none_of(term.first, [&](unsigned symbol) {
@@ -129,7 +137,7 @@ std::optional<bool> Sizes::decide(Value condition) {
   if (!test || !isSizeType(test.getLhs().getType()))
     return std::nullopt;
   Polynomial lhs = of(test.getLhs()), rhs = of(test.getRhs());
-  if (!lhs.isSmall() || !rhs.isSmall())
+  if (lhs != rhs && !(isOfSizes(lhs) && isOfSizes(rhs)))
     return std::nullopt;
   auto isLess = [&](const Polynomial &a, const Polynomial &b) {
     return isNonNegative(b - a - 1) ? std::optional(true)
@@ -161,6 +169,9 @@ std::optional<Polynomial> Sizes::deriveNumber(Operation *op) {
   if (op->getNumResults() != 1 || !isSizeType(op->getResult(0).getType()))
     return std::nullopt;
   auto operand = [&](unsigned index) { return of(op->getOperand(index)); };
+  auto areSizes = [&] {
+    return isOfSizes(operand(0)) && isOfSizes(operand(1));
+  };
   return TypeSwitch<Operation *, Result>(op)
       .Case([&](tensor::DimOp dim) -> Result {
         auto type = dyn_cast<RankedTensorType>(dim.getSource().getType());
@@ -184,16 +195,19 @@ std::optional<Polynomial> Sizes::deriveNumber(Operation *op) {
       .Case([&](arith::AddIOp) { return operand(0) + operand(1); })
       .Case([&](arith::SubIOp) { return operand(0) - operand(1); })
       .Case([&](arith::MulIOp) { return operand(0) * operand(1); })
-      .Case<arith::DivSIOp, arith::FloorDivSIOp, arith::CeilDivSIOp>(
-          [&](auto) { return operand(0).divide(operand(1)); })
+      .Case<arith::DivSIOp, arith::FloorDivSIOp, arith::CeilDivSIOp>([&](auto) {
+        return areSizes() ? operand(0).divide(operand(1)) : Result();
+      })
       .Case([&](arith::DivUIOp) {
-        return isNonNegative(operand(0)) && isNonNegative(operand(1))
+        return areSizes() && isNonNegative(operand(0)) &&
+                       isNonNegative(operand(1))
                    ? operand(0).divide(operand(1))
                    : Result();
       })
       .Case<arith::MinSIOp, arith::MaxSIOp>([&](auto) -> Result {
         for (unsigned larger : {0, 1})
-          if (isNonNegative(operand(larger) - operand(1 - larger)))
+          if (areSizes() &&
+              isNonNegative(operand(larger) - operand(1 - larger)))
             return operand(isa<arith::MaxSIOp>(op) ? larger : 1 - larger);
         return std::nullopt;
       })

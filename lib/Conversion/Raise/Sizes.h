@@ -50,6 +50,8 @@ private:
   using Source = std::pair<mlir::Value, int64_t>;
   static constexpr int64_t kScalar = -1;
 
+  /// Whether it is made of sizes alone. Any other integer may wrap.
+  bool isOfSizes(const Polynomial &number) const;
   Polynomial lookUp(Source source);
   std::optional<Polynomial> deriveNumber(mlir::Operation *op);
   std::optional<Polynomial> deriveSize(mlir::OpResult tensor, int64_t axis);

@@ -78,6 +78,8 @@ private:
 
   void noteType(Node *node) {
     softmax.isNarrow |= node->type.getIntOrFloatBitWidth() < 32;
+    if (node->type.getIntOrFloatBitWidth() < 16)
+      refuse("it rounds its logits to fewer than 16 bits");
   }
 
   /// The logit of `exp(logit - shift) / sum`. Any shift that all keys share
@@ -140,27 +142,31 @@ private:
            });
   }
 
-  /// Takes in a select of which one arm hides a key, and gives the other.
-  Node *readHiding(Node *select, bool allowsFinite) {
-    if (!select->applies<arith::SelectOp>())
-      return nullptr;
-    for (unsigned arm : {0, 1}) {
-      Node *fill = select->operands[2 - arm];
-      double number = space.numberOf(fill).value_or(0);
-      if (allowsFinite ? number > (fill->type.isF16() ? -6e4 : -1e9)
-                       : !(number < 0 && std::isinf(number)))
-        continue;
-      softmax.hidesFinitely |= std::isfinite(number);
-      addCondition(space, softmax.conditions, {select->operands[0], arm == 0});
-      return select->operands[1 + arm];
-    }
-    return nullptr;
+  /// A select of which one arm is a constant of at most `limit`.
+  std::optional<LogitEdit> readFill(Node *select, double limit) {
+    if (select->applies<arith::SelectOp>())
+      for (unsigned arm : {0, 1})
+        if (std::optional<double> fill =
+                space.numberOf(select->operands[2 - arm]);
+            fill && *fill <= limit)
+          return LogitEdit{select->operands[0], fill, arm == 0};
+    return std::nullopt;
+  }
+
+  /// Takes in a fill that hides keys, and gives the select's other arm.
+  Node *hide(Node *select, const LogitEdit &edit) {
+    softmax.hiddenLogit = std::max(softmax.hiddenLogit, edit.fill.value_or(0));
+    addCondition(space, softmax.conditions, {edit.node, edit.keepsIf});
+    return select->operands[edit.keepsIf ? 1 : 2];
   }
 
   void readBias(Node *bias) {
+    // In f32, no logit changes a sum with a number this large.
+    constexpr double kAbsorbing = -1e18;
+    softmax.edits.push_back({space.unwiden(bias)});
     for (int step = 0; step < kMaxLogitOps; ++step)
-      if (Node *seen = readHiding(look(bias), /*allowsFinite=*/false))
-        bias = seen;
+      if (std::optional<LogitEdit> edit = readFill(look(bias), kAbsorbing))
+        bias = hide(look(bias), *edit);
     if (space.numberOf(bias) != 0)
       softmax.biases.push_back(space.unwiden(bias));
   }
@@ -183,10 +189,12 @@ private:
       softmax.cap = softmax.scale;
       return node->operands[0];
     }
-    if (Node *seen = readHiding(node, /*allowsFinite=*/true)) {
+    if (std::optional<LogitEdit> edit =
+            readFill(node, node->type.isF16() ? -6e4 : -1e9)) {
       if (isScaled)
         refuse("it scales the logits after masking them; scale them first");
-      return seen;
+      softmax.edits.push_back(*edit);
+      return hide(node, *edit);
     }
     if (!node->applies<arith::AddFOp, arith::MulFOp, arith::DivFOp>())
       return nullptr;
@@ -219,7 +227,14 @@ private:
         softmax.q = readScaled((*elements)[1 - side]);
         return !variesAlongKeys(softmax.q);
       }
-      logit = readStep(logit);
+      Node *next = readStep(logit);
+      if (!next && leadsToProduct(logit)) {
+        refuse("between the product and the softmax there may be only scales, "
+               "a soft cap, sums with "
+               "a bias, and selects of -1e9 or less");
+        return true;
+      }
+      logit = next;
     }
     return false;
   }
@@ -227,10 +242,12 @@ private:
   /// PyTorch gives each operand the root of the scale.
   Node *readScaled(Node *operand) {
     Node *product = look(operand);
-    if (!product->applies<arith::MulFOp>() || !product->type.isF32())
+    if (!product->applies<arith::MulFOp, arith::DivFOp>() ||
+        !product->type.isF32())
       return space.unwiden(operand);
     std::optional<double> number = space.numberOf(product->operands[1]);
-    softmax.scale *= number.value_or(1);
+    softmax.scale *= product->applies<arith::MulFOp>() ? number.value_or(1)
+                                                       : 1 / number.value_or(1);
     return space.unwiden(number ? product->operands[0] : operand);
   }
 

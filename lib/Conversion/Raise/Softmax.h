@@ -7,6 +7,14 @@
 
 namespace lowp::raising {
 
+/// One step after the scaling: it adds `node`, or with a `fill` it puts that in
+/// the logit's place unless the i1 `node` is `keepsIf`.
+struct LogitEdit {
+  Node *node;
+  std::optional<double> fill;
+  bool keepsIf = true;
+};
+
 /// `softmax(cap(scale * factors... * (q . k)) + biases...)` over the seen keys.
 struct Softmax {
   Node *q = nullptr, *k = nullptr;
@@ -16,9 +24,11 @@ struct Softmax {
   std::optional<double> cap;
   llvm::SmallVector<Node *> factors, biases;
   llvm::SmallVector<Condition> conditions;
-  /// Whether hidden keys have a finite logit, so that a row of them has
+  /// The steps that those two come from, last first.
+  llvm::SmallVector<LogitEdit> edits;
+  /// The greatest logit of a hidden key. If it is finite, a row of them has
   /// weights.
-  bool hidesFinitely = false;
+  double hiddenLogit = -std::numeric_limits<double>::infinity();
   /// Whether the logits or the exponentials are rounded to less than f32.
   bool isNarrow = false;
   llvm::StringRef obstacle;

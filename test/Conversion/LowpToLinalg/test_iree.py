@@ -64,3 +64,27 @@ def test_a_layer_matches_the_reference(name, rows, tmp_path):
     # and the reference one. Quantizing x at most doubles a magnitude.
     magnitudes = (2 if rule else 1) * np.abs(inputs[0]).astype(float) @ np.abs(same).T
     assert np.all(np.abs(sums - exact) <= (K + 4) * 2.0**-24 * magnitudes)
+
+
+def test_an_append_and_an_attention_match_the_reference(tmp_path):
+    rng = np.random.default_rng(0)
+    cache, x, slots = tensor((1, 6, 2, 8), "f16"), tensor((2, 2, 8), "f16"), tensor((2,), "i32")
+    y = tensor((1, 6, 2, 8), "f32")
+    source = function(
+        {"old": cache, "x": x, "slots": slots},
+        {"c": cache, "y": y},
+        f"%c = lowp.append %x to %old slots(%slots : {slots}) : {x} -> {cache}",
+        "%y = lowp.attention %c, %c, %c layout(bshd) mask(causal)",
+        f"  : ({cache}, {cache}, {cache}) -> {y}",
+    )
+    inputs = [
+        random_values(rng, "f16", shape, positive=True) for shape in [(1, 6, 2, 8), (2, 2, 8)]
+    ]
+    case = Case(source, [*inputs, np.int32([4, 1])])
+    (new, result), (same, exact) = (
+        run_iree(case, ["f16", "f16", "i32"], tmp_path),
+        reference(case, 2, tmp_path),
+    )
+    np.testing.assert_array_equal(new, same)
+    # The logits are at most 12, and each has a few roundings of 2^-24 for each of its 8 terms.
+    np.testing.assert_allclose(result, exact, rtol=12 * 32 * 2.0**-24)

@@ -47,7 +47,7 @@ def test_a_value_returned_twice_is_computed_once(build):
         return %y, %x, %y : !t, !t, !t
       }""")
     assert [y.tolist() for y in program([1, 2])] == [[-1, -2], [1, 2], [-1, -2]]
-    assert program.kernels([1, 2]) == ["main_elementwise", "main_copy", "main_copy_2"]
+    assert program.kernels([1, 2]) == ["main_elementwise", "main_copy", "main_copy"]
 
 
 @pytest.mark.parametrize(

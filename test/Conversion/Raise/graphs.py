@@ -23,6 +23,7 @@ FUNCTIONS = {
     "shrsi": lambda x, bits: x // 2**bits,
     "andi": lambda x, y: x.astype(int) & y.astype(int),
     "select": np.where,
+    "cmpf oeq,": np.equal,
     "math.absf": np.abs,
     "math.exp": np.exp,
     "math.floor": np.floor,

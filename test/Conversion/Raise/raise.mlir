@@ -36,3 +36,24 @@ func.func @opaque(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
   %z = call @outside(%x) : (tensor<4xf32>) -> tensor<4xf32>
   return %z : tensor<4xf32>
 }
+
+// -----
+
+// Only sizes are known not to wrap, and a complex constant is no number.
+// CHECK-LABEL: @others
+// CHECK: arith.divsi
+// CHECK: complex.re
+func.func @others(%n: i64, %x: tensor<4x4xf32>) -> (i64, tensor<4x4xf32>) {
+  %large = arith.constant 4096 : i64
+  %product = arith.muli %n, %large : i64
+  %quotient = arith.divsi %product, %large : i64
+  %pairs = arith.constant dense<(1.0, 2.0)> : tensor<4x4xcomplex<f32>>
+  %reals = linalg.map ins(%pairs : tensor<4x4xcomplex<f32>>) outs(%x : tensor<4x4xf32>)
+      (%pair: complex<f32>, %unused: f32) {
+    %real = complex.re %pair : complex<f32>
+    linalg.yield %real : f32
+  }
+  %y = linalg.matmul ins(%x, %reals : tensor<4x4xf32>, tensor<4x4xf32>)
+      outs(%x : tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %quotient, %y : i64, tensor<4x4xf32>
+}

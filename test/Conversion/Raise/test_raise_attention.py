@@ -118,7 +118,8 @@ def test_any_attention_becomes_one_op(build, seed):
         if not kind:
             return z
         seen, clause = build_mask(g, rng, kind, queries, 21)
-        clauses.append(clause)
+        # A bias might hide all the keys that the mask leaves.
+        clauses.append("bias(" if is_biased and np.isfinite(fill) else clause)
         hidden = g.constant(fill, "f32")
         return (
             g.map("addf", z, g.map("select", seen, 0, hidden))
@@ -141,13 +142,43 @@ def test_any_attention_becomes_one_op(build, seed):
     assert ("accumulate(exact)" in op) == (codes == "f8E4M3FN")
 
 
-def test_a_row_of_finitely_hidden_keys_averages_them_all(build):
+@pytest.mark.parametrize("other", [None, "causal after", "bias after", "bias before", "added"])
+@pytest.mark.parametrize("fill", [-1e9, -3e38])
+def test_a_row_of_finitely_hidden_keys_averages_those_that_nothing_else_hides(build, other, fill):
     rng, g = np.random.default_rng(0), Graph()
     seen = rng.random((9, 21)) < 0.5
     seen[3] = False
-    result, v = attend(g, rng, edit=lambda z: g.map("select", g.argument(seen, "i1"), z, -1e30))
-    np.testing.assert_allclose(result.values[:, :, 3], v.values.mean(2), atol=1e-6)
+    bias = np.where(rng.random((9, 21)) < 0.3, -np.inf, 50.0 * rng.integers(2, size=(9, 21)))
+    bias[:, 0], bias[5] = 0, np.where(seen[5], -np.inf, 0)
+
+    def edit(z):
+        if other == "added":
+            hiding = g.map(
+                "select",
+                g.argument(seen, "i1"),
+                0,
+                g.constant(fill * 1e10 if fill > -1e18 else fill, "f32"),
+            )
+            return g.map("addf", z, hiding)
+        z = g.map("addf", z, g.argument(bias, "f32")) if other == "bias before" else z
+        z = g.map("select", g.argument(seen, "i1"), z, fill)
+        if other == "causal after":
+            return g.map("select", build_mask(g, rng, "top left", 9, 21)[0], z, -np.inf)
+        return g.map("addf", z, g.argument(bias, "f32")) if other == "bias after" else z
+
+    result, v = attend(g, rng, edit=edit)
     assert "attention" in run_raised(build, g, result, v)[2]
+
+
+def test_a_causal_mask_is_found_behind_a_triangle_of_ones(build):
+    rng, g = np.random.default_rng(0), Graph()
+
+    def edit(z):
+        ones = g.map("select", build_mask(g, rng, "causal", 9, 21)[0], 1, g.constant(0, "f32"))
+        return g.map("select", g.map("cmpf oeq,", ones, 0), -np.inf, z)
+
+    raised = run_raised(build, g, *attend(g, rng, edit=edit))[0]
+    assert ("mask(causal)" in raised, "bias(" in raised) == (True, False)
 
 
 def test_scales_of_the_logits_go_back_to_their_codes(build):
@@ -169,6 +200,9 @@ def test_scales_of_the_logits_go_back_to_their_codes(build):
         ({"element": "f32"}, "must be f16 or bf16"),
         ({"element": "bf16", "logits_in": "bf16"}, "rounds its logits to 16 bits"),
         ({"edit": "late scale"}, "scales the logits after adding a bias"),
+        ({"edit": "small fill"}, "selects of -1e9 or less"),
+        ({"edit": "nan fill"}, "selects of -1e9 or less"),
+        ({"edit": "fp8"}, "fewer than 16 bits"),
         ({"edit": "factor"}, "neither a constant nor a scale"),
     ],
 )
@@ -179,6 +213,11 @@ def test_a_near_miss_is_explained_and_still_right(build, options, reason):
         "late scale": lambda z: g.map(
             "mulf", g.map("addf", z, g.argument(rng.random(21), "f32")), 2
         ),
+        "small fill": lambda z: g.map("select", g.argument(rng.random(21) < 0.5, "i1"), z, -5),
+        "nan fill": lambda z: g.map(
+            "select", g.argument(rng.random((9, 1)) < 0.5, "i1"), z, np.nan
+        ),
+        "fp8": lambda z: g.cast(g.cast(z, "f8E5M2"), "f32"),
         "factor": lambda z: g.map("mulf", z, g.argument(rng.random((9, 21)), "f32")),
     }
     result, v = attend(g, rng, **{**options, "edit": edits[options.get("edit")]})

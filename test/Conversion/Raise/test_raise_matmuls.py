@@ -418,3 +418,33 @@ def test_tosas_block_scaled_ops_quantize_and_multiply(build, rng):
         f"tosa.cast_from_block_scaled %q#0, %q#1 {size} : ({parts}) -> TYPE", "f32", x.values
     )
     assert "lowp.dequantize" in run_raised(build, g, back)[0]
+
+
+def test_a_scale_of_each_product_does_not_overflow_a_factor(build):
+    g = Graph()
+    x, w, scale = (
+        g.argument(np.full(shape, n), "f16")
+        for shape, n in [((M, 32), 2.0**-8), ((N, 32), 512), (N, 256)]
+    )
+    body = """%p = arith.mulf %x0, %x1 : f16
+      %t = arith.mulf %p, %x2 : f16
+      %r = arith.addf %out, %t : f16"""
+    maps = [["d0", "d2"], ["d1", "d2"], ["d1"], ["d0", "d1"]]
+    assert (
+        "lowp.einsum"
+        in run_raised(
+            build, g, g.generic([x, w, scale], maps, body, "f16", np.full((M, N), 16384), 0)
+        )[0]
+    )
+
+
+def test_an_underflow_in_f16_is_kept_beside_bf16(build):
+    g = Graph()
+    codes, scale = (
+        g.argument(np.full((N, K), 2.0**-9), "f8E4M3FN"),
+        g.argument(np.full((N, 1), 2.0**-20), "f16"),
+    )
+    w = g.cast(g.cast(g.map("mulf", g.cast(codes, "f16"), scale), "f32"), "bf16")
+    y = g.contract("mk,nk->mn", g.argument(np.ones((M, K)), "bf16"), w, "f32")
+    assert not y.values.any()
+    assert "rounds them to f16 and bf16" in run_raised(build, g, y)[1]

@@ -50,6 +50,18 @@ CASES = {
           : tensor<7xf32> into {WIDE}""",
         inserted(2, slice(None), X[1]),
     ),
+    "an empty slice into an empty tensor": (
+        "5x7xf32",
+        f"""%c5 = arith.constant 5 : index
+        %count = arith.subi %rows, %c5 : index
+        %none = tensor.extract_slice %x[0, 0] [%count, 7] [1, 1] : {WIDE} to {WIDE}
+        %empty = tensor.empty() : tensor<5x7xf32>
+        %all = tensor.insert_slice %x into %empty[0, 0] [%rows, 7] [1, 1]
+          : {WIDE} into tensor<5x7xf32>
+        %y = tensor.insert_slice %none into %all[1, 0] [%count, 7] [1, 1]
+          : {WIDE} into tensor<5x7xf32>""",
+        X,
+    ),
     "generate": (
         "?xi32",
         """%y = tensor.generate %rows {
@@ -178,3 +190,37 @@ def test_dynamic_sizes_that_a_model_needs_equal_are_checked(build):
     np.testing.assert_array_equal(program(X[0], X[1])[0], X[0])
     with pytest.raises(abi.LowpError, match="a dynamic size of 1 does not broadcast"):
         program(X[0, :1], X[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("insert", "outside its destination"), ("slide", "too small")]
+)
+def test_a_call_that_reaches_outside_a_tensor_is_refused(build, name, message):
+    body = {
+        "insert": "tensor.insert_slice %w into %x[3] [3] [1] : tensor<3xf32> into !t",
+        "slide": "linalg.conv_1d ins(%x, %w : !t, tensor<3xf32>) outs(%start : !t) -> !t",
+    }[name]
+    program = build(f"""!t = tensor<?xf32>
+    func.func @main(%x: !t, %w: tensor<3xf32>, %start: !t) -> !t {{
+      %y = {body}
+      return %y : !t
+    }}""")
+    assert program(X[0, :6], X[1, :3], X[2, :4])[0].shape == ((6,) if name == "insert" else (4,))
+    with pytest.raises(abi.LowpError, match=message):
+        program(X[0, :5], X[1, :3], X[2, :4])
+
+
+def test_a_gather_may_read_a_cache_before_its_update_in_place(build):
+    build("""!cache = tensor<2x2x1x8xf16>
+    !x = tensor<2x1x8xf16>
+    func.func @main(%old: !cache {lowp.inplace = 0}, %x: !x) -> (!cache, tensor<8xf16>) {
+      %c0 = arith.constant 0 : index
+      %first = tensor.generate {
+      ^bb0(%i: index):
+        %element = tensor.extract %old[%c0, %c0, %c0, %i] : !cache
+        tensor.yield %element : f16
+      } : tensor<8xf16>
+      %slots = arith.constant dense<[0, 3]> : tensor<2xi32>
+      %new = lowp.append %x to %old slots(%slots : tensor<2xi32>) : !x -> !cache
+      return %new, %first : !cache, tensor<8xf16>
+    }""").check()

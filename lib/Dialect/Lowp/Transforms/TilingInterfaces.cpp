@@ -118,6 +118,8 @@ static Value sliceQuantized(ImplicitLocOpBuilder &b, Value qtensor,
 }
 
 namespace {
+// An external model replaces a default by hiding it.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
 struct TileableEinsum
     : TilingInterface::ExternalModel<TileableEinsum, EinsumOp> {
   SmallVector<utils::IteratorType> getLoopIteratorTypes(Operation *op) const {
@@ -179,9 +181,8 @@ struct TileableEinsum
   }
 
   LogicalResult getIterationDomainTileFromResultTile(
-      Operation *op, OpBuilder &builder, unsigned result,
-      ArrayRef<OpFoldResult> offsets, ArrayRef<OpFoldResult> sizes,
-      SmallVectorImpl<OpFoldResult> &loopOffsets,
+      Operation *, OpBuilder &, unsigned, ArrayRef<OpFoldResult> offsets,
+      ArrayRef<OpFoldResult> sizes, SmallVectorImpl<OpFoldResult> &loopOffsets,
       SmallVectorImpl<OpFoldResult> &loopSizes) const {
     loopOffsets.assign(offsets.begin(), offsets.end());
     loopSizes.assign(sizes.begin(), sizes.end());
@@ -195,6 +196,7 @@ struct TileableEinsum
     return getTiledImplementation(op, builder, offsets, sizes);
   }
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 } // namespace
 
 void lowp::registerTilingInterfaces(DialectRegistry &registry) {

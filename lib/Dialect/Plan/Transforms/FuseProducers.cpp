@@ -132,7 +132,7 @@ static void divideBeforeQuantize(QuantizeOp op) {
         arith::DivFOp::create(inner, loc, widen(x[0]), widen(x[1]))
             .getResult());
   };
-  Value scaled =
+  Value quotients =
       linalg::GenericOp::create(
           b, empty.getType(), op->getOperands(), empty,
           ArrayRef({all, rows, all}),
@@ -145,8 +145,8 @@ static void divideBeforeQuantize(QuantizeOp op) {
   Value one = arith::ConstantOp::create(
       b, DenseElementsAttr::get(unit.getParts()[1].type, 1.0F));
   Value codes =
-      DisassembleOp::create(b, QuantizeOp::create(b, unit, scaled, one, Value(),
-                                                  Value(), RuleAttr()))
+      DisassembleOp::create(b, QuantizeOp::create(b, unit, quotients, one,
+                                                  Value(), Value(), RuleAttr()))
           .getResult(0);
   op.replaceAllUsesWith(
       AssembleOp::create(b, type, ValueRange({codes, op.getScale()}))
