@@ -78,6 +78,12 @@ def cuda_clamps(sim, rng):
 
 
 @case()
+def cuda_double_signs(sim, rng):
+    a = rng.normal(size=32)
+    check_rows(sim, 80, "signs", a, [np.copysign(a, a[::-1])])
+
+
+@case()
 def cuda_staged_sum(sim, rng):
     def steps(n):
         return 0 if n == 1 else 1 + steps(3 * n + 1 if n % 2 else n // 2)

@@ -136,3 +136,8 @@ extern "C" __global__ void turns(const int *in, int *out) {
       asm volatile("bar.arrive %0, 64;" ::"r"(3 - own) : "memory");
   }
 }
+
+extern "C" __global__ void signs(const double *in, double *out) {
+  int i = threadIdx.x;
+  out[i] = copysign(in[i], in[31 - i]);
+}
