@@ -1,5 +1,5 @@
 add_library(lowp_compiler SHARED
-  Array.cpp BuildId.cpp Cache.cpp Diagnostics.cpp GpuCompile.cpp GpuExecutor.cpp
+  Array.cpp BuildId.cpp Cache.cpp DeviceCompile.cpp DeviceExecutor.cpp Diagnostics.cpp
   Program.cpp ReferenceExecutor.cpp Rules.cpp Signature.cpp)
 # Its users see only C, so MLIR's flags and libraries stay private.
 target_precompile_headers(lowp_compiler REUSE_FROM LowpPrecompiled)

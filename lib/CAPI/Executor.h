@@ -49,9 +49,11 @@ public:
                              std::unique_ptr<LowpWeights> &weights,
                              Log log) const = 0;
 
-  /// Reads the other arrays. `weights` came from this executor.
+  /// Reads the other arrays. `weights` came from this executor. `into` is
+  /// empty, or has an array for each result part, in which that may be
+  /// computed.
   virtual LowpStatus run(llvm::ArrayRef<Array> arrays,
-                         const LowpWeights &weights,
+                         const LowpWeights &weights, llvm::ArrayRef<Array> into,
                          std::unique_ptr<LowpResults> &results,
                          Log log) const = 0;
 
@@ -62,10 +64,10 @@ public:
 
 std::unique_ptr<Executor> makeReferenceExecutor(Parsed parsed);
 
-/// `options` has a known GPU target and a source name.
-LowpStatus makeGpuExecutor(Parsed parsed, llvm::StringRef source,
-                           const LowpCompileOptions &options,
-                           std::unique_ptr<Executor> &executor, Log log);
+/// `options` has a known GPU or CPU target and a source name.
+LowpStatus makeKernelExecutor(Parsed parsed, llvm::StringRef source,
+                              const LowpCompileOptions &options,
+                              std::unique_ptr<Executor> &executor, Log log);
 
 } // namespace lowp::capi
 

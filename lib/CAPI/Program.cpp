@@ -20,7 +20,7 @@ struct LowpProgram {
 
 const char *lowpGetTarget(int64_t index) {
   if (index < 0 || index > std::ssize(knownTargets()))
-    return nullptr;
+    return index == std::ssize(knownTargets()) + 1 ? "cpu" : nullptr;
   return index == 0 ? "ref" : knownTargets()[index - 1].name.data();
 }
 
@@ -88,6 +88,33 @@ static LowpStatus dropOtherFunctions(Parsed &parsed, Log log) {
   return LOWP_OK;
 }
 
+/// The reference runs some functions that no kernel does.
+static LowpStatus
+makeCpuOrReferenceExecutor(Parsed parsed, StringRef source,
+                           const LowpCompileOptions &options,
+                           std::unique_ptr<Executor> &executor, Log log) {
+  LowpDiagnostics reported;
+  const LowpStatus status = makeKernelExecutor(std::move(parsed), source,
+                                               options, executor, &reported);
+  const bool fallsBack =
+      status == LOWP_INVALID_ARGUMENT && options.placement == LOWP_ON_ANY;
+  for (const LowpDiagnostic &item : reported.entries)
+    if (!fallsBack)
+      log.add(item.severity, item.message, item.file, item.line, item.column);
+    else if (item.severity == LOWP_ERROR)
+      log.add(LOWP_REMARK,
+              Twine("this runs on the reference interpreter, which is slow: ") +
+                  item.message,
+              item.file, item.line, item.column);
+  if (!fallsBack)
+    return status;
+  Parsed again;
+  LOWP_TRY(parseEntry(source, options, again, log));
+  LOWP_TRY(dropOtherFunctions(again, log));
+  executor = makeReferenceExecutor(std::move(again));
+  return LOWP_OK;
+}
+
 LowpStatus lowpCompile(LowpBytes source, const LowpCompileOptions *options,
                        LowpProgram **program, LowpDiagnostics *diagnostics) {
   const Log log(diagnostics);
@@ -108,8 +135,12 @@ LowpStatus lowpCompile(LowpBytes source, const LowpCompileOptions *options,
   std::unique_ptr<Executor> executor;
   if (StringRef(complete.target) == "ref")
     executor = makeReferenceExecutor(std::move(parsed));
+  else if (options->target || !lookupCpu(complete.target))
+    LOWP_TRY(
+        makeKernelExecutor(std::move(parsed), text, complete, executor, log));
   else
-    LOWP_TRY(makeGpuExecutor(std::move(parsed), text, complete, executor, log));
+    LOWP_TRY(makeCpuOrReferenceExecutor(std::move(parsed), text, complete,
+                                        executor, log));
   const Signature &kept = executor->signature = std::move(signature);
   LowpProgramInfo &info = executor->info;
   info.name = kept.name.c_str();
@@ -173,13 +204,12 @@ LowpStatus lowpPrepareWeights(const LowpProgram *program, int64_t partCount,
 
 void lowpDestroyWeights(LowpWeights *weights) { delete weights; }
 
-LowpStatus lowpInvoke(const LowpProgram *program, const LowpWeights *weights,
-                      int64_t partCount, const LowpArray *parts,
-                      LowpResults **results, LowpDiagnostics *diagnostics) {
+static LowpStatus invoke(const LowpProgram *program, const LowpWeights *weights,
+                         int64_t partCount, const LowpArray *parts,
+                         ArrayRef<Array> into,
+                         std::unique_ptr<LowpResults> &results,
+                         LowpDiagnostics *diagnostics) {
   const Log log(diagnostics);
-  if (!program || !results)
-    return log.refuse("lowpInvoke needs a program and a place for the results");
-  *results = nullptr;
   if (weights && weights->owner != program->executor)
     return log.refuse("the weights were prepared for another program");
   const Executor &executor = *program->executor;
@@ -190,10 +220,45 @@ LowpStatus lowpInvoke(const LowpProgram *program, const LowpWeights *weights,
   if (!weights)
     LOWP_TRY(lowpPrepareWeights(program, partCount, parts, &own, diagnostics));
   const std::unique_ptr<LowpWeights> temporary(own);
+  LOWP_TRY(executor.run(arrays, weights ? *weights : *own, into, results, log));
+  results->owner = program->executor;
+  return LOWP_OK;
+}
+
+LowpStatus lowpInvoke(const LowpProgram *program, const LowpWeights *weights,
+                      int64_t partCount, const LowpArray *parts,
+                      LowpResults **results, LowpDiagnostics *diagnostics) {
+  if (!program || !results)
+    return Log(diagnostics)
+        .refuse("lowpInvoke needs a program and a place for the results");
+  *results = nullptr;
   std::unique_ptr<LowpResults> made;
-  LOWP_TRY(executor.run(arrays, weights ? *weights : *own, made, log));
-  made->owner = program->executor;
+  LOWP_TRY(invoke(program, weights, partCount, parts, {}, made, diagnostics));
   *results = made.release();
+  return LOWP_OK;
+}
+
+LowpStatus lowpInvokeInto(const LowpProgram *program,
+                          const LowpWeights *weights, int64_t partCount,
+                          const LowpArray *parts, int64_t resultCount,
+                          const LowpArray *results,
+                          LowpDiagnostics *diagnostics) {
+  const Log log(diagnostics);
+  if (!program || (!results && resultCount != 0) ||
+      resultCount != std::ssize(program->executor->signature.results.parts))
+    return log.refuse(
+        "lowpInvokeInto needs a program and an array for each result part");
+  SmallVector<Array, 2> into(resultCount);
+  for (auto [index, part] :
+       llvm::enumerate(program->executor->signature.results.parts))
+    LOWP_TRY(Array::wrap(results + index, part.bits, "the destination",
+                         into[index], log));
+  std::unique_ptr<LowpResults> made;
+  LOWP_TRY(invoke(program, weights, partCount, parts, into, made, diagnostics));
+  for (auto [index, array] : llvm::enumerate(into))
+    LOWP_TRY(array.checkDestination(made->sizes[index], log));
+  for (auto [index, array] : llvm::enumerate(into))
+    LOWP_TRY(made->read(index, array, log));
   return LOWP_OK;
 }
 

@@ -8,6 +8,7 @@ lowp_library(LowpPipeline
   LowpPlanTransforms
   LowpRaise
   LowpTileToNVVM
+  LowpTileToVector
   LowpTileTransforms
   LowpToLinalg
   LowpToTile

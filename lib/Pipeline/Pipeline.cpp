@@ -1,4 +1,4 @@
-//===- Pipeline.cpp - From the lowp dialect to GPU kernels ----------------===//
+//===- Pipeline.cpp - From the lowp dialect to kernels --------------------===//
 
 #include "lowp/Pipeline/Pipeline.h"
 
@@ -6,6 +6,7 @@
 #include "lowp/Conversion/LowpToTile/Passes.h"
 #include "lowp/Conversion/Raise.h"
 #include "lowp/Conversion/TileToNVVM/Passes.h"
+#include "lowp/Conversion/TileToVector.h"
 #include "lowp/Dialect/Host/Transforms/Passes.h"
 #include "lowp/Dialect/Lowp/IR/PowerOfTwo.h"
 #include "lowp/Dialect/Lowp/Transforms/ExpandMoe.h"
@@ -13,6 +14,7 @@
 #include "lowp/Dialect/Lowp/Transforms/GuardCasts.h"
 #include "lowp/Dialect/Plan/Transforms/Passes.h"
 #include "lowp/Dialect/Tile/Transforms/Passes.h"
+#include "lowp/Target/Cpus.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -40,14 +42,26 @@ static void buildKernelPipeline(OpPassManager &pm) {
   kernels.addPass(tile::createScalarsToLLVMPass());
 }
 
+static void buildCpuKernelPipeline(OpPassManager &pm) {
+  OpPassManager &kernels = pm.nest<ModuleOp>();
+  kernels.addPass(createCSEPass());
+  kernels.addPass(tile::createTileToVectorPass());
+  kernels.addPass(createCSEPass());
+  kernels.addPass(createExpandMathPass());
+  kernels.addPass(tile::createExpandForCpuPass());
+  kernels.addPass(createSCFToControlFlowPass());
+  kernels.addPass(tile::createScalarsToLLVMPass());
+}
+
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  const bool isCpu = lookupCpu(options.target) != nullptr;
   pm.addPass(createExpandMoePass());
   pm.addPass(createGuardCastsPass());
   pm.addPass(plan::createInlineCallsPass());
   pm.addPass(createLegalizePass());
   pm.addPass(createFoldViewsPass());
   pm.addPass(plan::createRowSumsPass());
-  pm.addPass(plan::createEinsumToMatmulPass());
+  pm.addPass(plan::createEinsumToMatmulPass({isCpu}));
   pm.addPass(plan::createFusePass());
   pm.addPass(createExpandPowersOfTwoPass());
   pm.addPass(plan::createFuseProducersPass());
@@ -55,19 +69,22 @@ void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createLowpToTilePass({options.target}));
   pm.addPass(host::createPlanWorkspace());
   pm.addPass(host::createMergeKernels());
-  buildKernelPipeline(pm);
+  if (isCpu)
+    buildCpuKernelPipeline(pm);
+  else
+    buildKernelPipeline(pm);
 }
 
 namespace {
 struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   Option<std::string> target{*this, "target",
-                             llvm::cl::desc("The GPU, such as sm_80")};
+                             llvm::cl::desc("A GPU such as sm_80, or cpu")};
 };
 } // namespace
 
 void registerPipelines() {
   PassPipelineRegistration<PipelineFlags>(
-      "lowp-pipeline", "Compiles lowp functions to host code and GPU kernels",
+      "lowp-pipeline", "Compiles lowp functions to host code and kernels",
       [](OpPassManager &pm, const PipelineFlags &flags) {
         buildPipeline(pm, {flags.target});
       });

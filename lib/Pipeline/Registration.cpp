@@ -7,6 +7,7 @@
 #include "lowp/Conversion/LowpToTile/Passes.h"
 #include "lowp/Conversion/Raise.h"
 #include "lowp/Conversion/TileToNVVM/Passes.h"
+#include "lowp/Conversion/TileToVector.h"
 #include "lowp/Dialect/Host/IR/HostDialect.h"
 #include "lowp/Dialect/Host/Transforms/Passes.h"
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h"
@@ -81,6 +82,8 @@ void lowp::registerPasses() {
   tile::registerTileToNVVMPasses();
   plan::registerPlanPasses();
   registerLowpToTilePasses();
+  registerPass(tile::createTileToVectorPass);
+  registerPass(tile::createExpandForCpuPass);
   registerPass(createGuardCastsPass);
   registerPass(createExpandMathPass);
   registerPass(createExpandMoePass);

@@ -10,7 +10,7 @@ using namespace lowp::runtime;
 
 LowpStatus lowpOpenDevice(LowpDeviceKind kind, int32_t ordinal,
                           LowpDevice **device) {
-  if (!device || (kind != LOWP_DEVICE_GPU && kind != LOWP_DEVICE_SIMULATOR))
+  if (!device || kind < LOWP_DEVICE_GPU || kind > LOWP_DEVICE_CPU)
     return refuse("lowpOpenDevice needs a LowpDeviceKind and a place for the "
                   "device");
   *device = nullptr;
@@ -46,7 +46,18 @@ const char *lowpDeviceName(const LowpDevice *device) {
 }
 
 void *lowpDriverSymbol(const LowpDevice *device, const char *name) {
-  return device && name ? dlsym(device->driver->library, name) : nullptr;
+  return device && name && device->driver->library
+             ? dlsym(device->driver->library, name)
+             : nullptr;
+}
+
+LowpStatus lowpSetParallelFor(LowpDevice *device, LowpParallelFor *parallelFor,
+                              void *user) {
+  if (!device || !device->driver->isCpu)
+    return refuse("lowpSetParallelFor needs a device of LOWP_DEVICE_CPU");
+  device->parallelFor = parallelFor;
+  device->parallelUser = user;
+  return LOWP_OK;
 }
 
 /// Calls `body`, which returns a CUresult, in the device's context.

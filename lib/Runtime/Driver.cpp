@@ -2,6 +2,7 @@
 
 #include "Driver.h"
 
+#include "Cpu.h"
 #include "Error.h"
 
 #include <dlfcn.h>
@@ -56,6 +57,9 @@ LowpStatus Driver::get(LowpDeviceKind kind, const Driver *&driver) {
   if (kind == LOWP_DEVICE_GPU) {
     static const Driver gpu = openDriver("libcuda.so.1");
     driver = &gpu;
+  } else if (kind == LOWP_DEVICE_CPU) {
+    static const Driver cpu = makeCpuDriver();
+    driver = &cpu;
   } else {
     static const Driver simulator = openDriver(getSimulatorPath());
     driver = &simulator;
@@ -72,6 +76,8 @@ LowpStatus Driver::check(int result, std::string_view action,
                          std::string_view object) const {
   if (result == 0)
     return LOWP_OK;
+  if (isCpu) // Only an allocation can fail there.
+    return fail(LOWP_OUT_OF_MEMORY, "cannot ", action, ": out of memory");
   const char *reason = isSimulator() ? simulatorError() : nullptr;
   if (!reason || !*reason)
     cuGetErrorString(result, &reason);

@@ -83,7 +83,8 @@ struct LaunchConfig {
   F(cuTensorMapEncodeTiled, void *, int, unsigned, Address, const int64_t *,   \
     const int64_t *, const unsigned *, const unsigned *, int, int, int, int)
 
-/// libcuda or the simulator, opened once and never closed.
+/// libcuda, the simulator or their stand-in for a CPU, opened once and never
+/// closed.
 struct Driver {
   /// Opens and initialises the library on first use.
   static LowpStatus get(LowpDeviceKind kind, const Driver *&driver);
@@ -100,6 +101,7 @@ struct Driver {
   LOWP_CLUSTER_FUNCTIONS(LOWP_DECLARE)
 #undef LOWP_DECLARE
 
+  bool isCpu = false;
   void *library = nullptr;
   const char *(*simulatorError)() = nullptr;
   /// Why the library is unusable, or empty.
@@ -120,6 +122,9 @@ struct LowpDevice {
   int id;
   lowp::runtime::Handle context;
   std::string name;
+  /// The caller's pool for a CPU, or null.
+  LowpParallelFor *parallelFor = nullptr;
+  void *parallelUser = nullptr;
 };
 
 namespace lowp::runtime {

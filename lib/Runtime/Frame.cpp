@@ -2,6 +2,7 @@
 
 #include "Frame.h"
 
+#include "Cpu.h"
 #include "Error.h"
 #include "Tensor.h"
 
@@ -195,6 +196,8 @@ LowpStatus Frame::serveLaunch(int64_t *words, unsigned cluster,
     call.observer.launch(call.observer.user, &kernel, blocks, arguments);
   if (mode != Mode::Launch)
     return LOWP_OK;
+  if (module.device.driver->isCpu)
+    return launchOnCpu(module, words[0], blocks, arguments);
 
   // The driver copies the arguments before it returns.
   thread_local std::vector<void *> pointers;

@@ -2,7 +2,9 @@
 
 #include "Module.h"
 
+#include "Cpu.h"
 #include "Error.h"
+#include "lowp/Target/Cpus.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -150,6 +152,25 @@ static LowpStatus loadConstants(LowpModule &module) {
   return LOWP_OK;
 }
 
+static LowpStatus loadThroughDriver(LowpModule &module) {
+  if (module.descriptor.kernelCount > 0) {
+    LOWP_TRY(module.device.driver->isSimulator()
+                 ? loadImage(module, module.descriptor.ptx, "the PTX")
+                 : loadOnGpu(module));
+    LOWP_TRY(loadKernels(module));
+  }
+  // The simulator takes on the device that the PTX names, so this comes after.
+  LOWP_TRY(getAttribute(module.device, kDeviceSmCount, module.smCount));
+  return countClusters(module);
+}
+
+/// Orders the targets of one kind of device.
+static long rankTarget(const LowpDescriptor *descriptor) {
+  if (const lowp::CpuInfo *cpu = lowp::lookupCpu(descriptor->target))
+    return cpu - lowp::knownCpus().data();
+  return readSm(*descriptor, nullptr);
+}
+
 LowpStatus lowpLoad(const LowpDevice *device, const LowpDescriptor *descriptor,
                     LowpModule **module) {
   if (!device || !module)
@@ -161,15 +182,9 @@ LowpStatus lowpLoad(const LowpDevice *device, const LowpDescriptor *descriptor,
 
   std::unique_ptr<LowpModule, decltype(&lowpUnload)> loaded(
       new LowpModule{*device, *descriptor}, lowpUnload);
-  if (descriptor->kernelCount > 0) {
-    LOWP_TRY(device->driver->isSimulator()
-                 ? loadImage(*loaded, descriptor->ptx, "the PTX")
-                 : loadOnGpu(*loaded));
-    LOWP_TRY(loadKernels(*loaded));
-  }
-  // The simulator takes on the device that the PTX names, so this comes after.
-  LOWP_TRY(getAttribute(*device, kDeviceSmCount, loaded->smCount));
-  LOWP_TRY(countClusters(*loaded));
+  LOWP_TRY(device->driver->isCpu || lowp::lookupCpu(descriptor->target)
+               ? loadOnCpu(*loaded)
+               : loadThroughDriver(*loaded));
   LOWP_TRY(loadConstants(*loaded));
   *module = loaded.release();
   return LOWP_OK;
@@ -183,8 +198,7 @@ LowpStatus lowpLoadBest(const LowpDevice *device,
   std::vector newestFirst(descriptors, descriptors + count);
   for (const LowpDescriptor *descriptor : newestFirst)
     LOWP_TRY(checkDescriptor(descriptor));
-  std::ranges::sort(newestFirst, std::greater(),
-                    [](auto *each) { return readSm(*each, nullptr); });
+  std::ranges::sort(newestFirst, std::greater(), rankTarget);
   std::string reasons;
   for (const LowpDescriptor *descriptor : newestFirst) {
     const LowpStatus status = lowpLoad(device, descriptor, module);

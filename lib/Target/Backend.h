@@ -3,6 +3,8 @@
 #ifndef LOWP_LIB_TARGET_BACKEND_H
 #define LOWP_LIB_TARGET_BACKEND_H
 
+#include "lowp/Target/Cpus.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
@@ -17,6 +19,27 @@ namespace lowp {
 std::unique_ptr<llvm::Module> translateForMachine(mlir::ModuleOp module,
                                                   llvm::TargetMachine &machine,
                                                   llvm::LLVMContext &context);
+
+/// Runs a list of LLVM passes, as opt spells them.
+llvm::Error optimize(llvm::Module &module, llvm::TargetMachine &machine,
+                     llvm::StringRef pipeline);
+
+/// Null unless the module is lowered for a CPU. That of an emulated one is this
+/// processor's.
+const CpuInfo *findRunningCpu(mlir::ModuleOp module);
+
+/// For any processor of this architecture, or else for `cpu`.
+std::unique_ptr<llvm::TargetMachine> createHostMachine(const CpuInfo *cpu);
+
+/// The symbol of an array with a LowpCpuKernel for each kernel.
+constexpr llvm::StringLiteral kCpuKernelsSymbol = "lowp.kernels";
+
+/// The optimized kernels of a module for a CPU. Returns null after a
+/// diagnostic.
+std::unique_ptr<llvm::Module> buildCpuKernels(mlir::ModuleOp module,
+                                              llvm::TargetMachine &machine,
+                                              llvm::LLVMContext &context,
+                                              llvm::StringRef passes);
 
 /// Runs the code generator, and returns the text or bytes of the file.
 std::string generateCode(llvm::Module &module, llvm::TargetMachine &machine,

@@ -1,2 +1,2 @@
-lowp_library(LowpTarget Backend.cpp HostObject.cpp Jit.cpp Programs.cpp Ptx.cpp
+lowp_library(LowpTarget Backend.cpp CpuCode.cpp HostObject.cpp Jit.cpp Programs.cpp Ptx.cpp
   LINK LowpHostTransforms)

@@ -5,15 +5,12 @@
 #include "Backend.h"
 #include "lowp/Dialect/Host/IR/HostDialect.h"
 #include "lowp/Dialect/Host/Transforms/Passes.h"
+#include "lowp/Target/Ptx.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/IR/Constants.h"
-#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Linker/Linker.h"
 #include "llvm/Support/BLAKE3.h"
-#include "llvm/Support/TargetSelect.h"
-#include "llvm/TargetParser/Host.h"
-
-#include <mutex>
 
 using namespace mlir;
 using namespace lowp;
@@ -167,10 +164,16 @@ llvm::GlobalVariable *DescriptorWriter::write(ModuleOp module,
        module->getAttrOfType<ArrayAttr>(host::kConstantsAttrName))
     constants.push_back(getConstant(cast<DenseElementsAttr>(constant)));
 
+  StringRef target = module->getAttrOfType<StringAttr>(host::kTargetAttrName);
+  llvm::Constant *image = nullptr;
+  if (const CpuInfo *cpu = findRunningCpu(module)) {
+    target = cpu->name;
+    image = getStruct({code.getNamedGlobal(kCpuKernelsSymbol),
+                       getInteger(kernels.size() * sizeof(void *))});
+  }
   return addGlobal(getStruct(
-      {getInteger(LOWP_ABI_VERSION),
-       addText(module->getAttrOfType<StringAttr>(host::kTargetAttrName)),
-       addText(images.ptx), getBytes(images.cubin), getInteger(entries.size()),
+      {getInteger(LOWP_ABI_VERSION), addText(target), addText(images.ptx),
+       image ? image : getBytes(images.cubin), getInteger(entries.size()),
        addArray(entries), getInteger(records.size()), addArray(records),
        getInteger(constants.size()), addArray(constants)}));
 }
@@ -184,7 +187,9 @@ static FailureOr<KernelRecord> describeKernel(LLVM::LLVMFuncOp kernel) {
            << " needs 'lowp_tile.threads' and 'lowp_tile.shared_bytes'";
   KernelRecord record{kernel.getName().str(), "", "", threads.getInt(),
                       shared.getInt()};
-  for (const Type type : kernel.getArgumentTypes()) {
+  if (kernel->hasAttr(host::kCpuKernelAttrName))
+    record.threads = 1;
+  for (const Type type : host::getLaunchedTypes(kernel)) {
     if (type.isInteger())
       record.parameters += type.isInteger(64) ? 'l' : 'i';
     else if (type.isF32())
@@ -201,19 +206,16 @@ static FailureOr<KernelRecord> describeKernel(LLVM::LLVMFuncOp kernel) {
   return record;
 }
 
-/// Targets any processor of this architecture, since a library may be shipped.
-static std::unique_ptr<llvm::TargetMachine> createHostMachine() {
-  static std::once_flag initialized;
-  std::call_once(initialized, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-  });
-  const llvm::Triple triple(llvm::sys::getProcessTriple());
-  std::string unused;
-  return std::unique_ptr<llvm::TargetMachine>(
-      llvm::TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(triple, "generic", "", {}, llvm::Reloc::PIC_,
-                                std::nullopt, llvm::CodeGenOptLevel::None));
+/// Host code is long and quick to run, so it is not worth optimizing.
+static void addCpuKernels(llvm::Module &code,
+                          std::unique_ptr<llvm::Module> kernels) {
+  for (llvm::Function &function : code) {
+    function.addFnAttr(llvm::Attribute::OptimizeNone);
+    function.addFnAttr(llvm::Attribute::NoInline);
+  }
+  llvm::Linker::linkModules(code, std::move(kernels));
+  code.getNamedGlobal(kCpuKernelsSymbol)
+      ->setLinkage(llvm::GlobalValue::PrivateLinkage);
 }
 
 FailureOr<std::string> lowp::emitHostObject(OwningOpRef<ModuleOp> module,
@@ -235,15 +237,23 @@ FailureOr<std::string> lowp::emitHostObject(OwningOpRef<ModuleOp> module,
   passes.addPass(host::createHostToLLVM());
   if (failed(passes.run(*module)))
     return failure();
+
+  const CpuInfo *cpu = findRunningCpu(*module);
+  const std::unique_ptr<llvm::TargetMachine> machine = createHostMachine(cpu);
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> cpuKernels =
+      cpu ? buildCpuKernels(*module, *machine, context, kKernelPasses)
+          : nullptr;
+  if (cpu && !cpuKernels)
+    return failure();
   if (ModuleOp nested = host::getKernelsModule(*module))
     nested.erase();
-
-  const std::unique_ptr<llvm::TargetMachine> machine = createHostMachine();
-  llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> code =
       translateForMachine(*module, *machine, context);
   if (!code)
     return failure();
+  if (cpu)
+    addCpuKernels(*code, std::move(cpuKernels));
   // Only an object that is alone in its library has just the usual symbol.
   const bool isAlone =
       symbols.size() == 1 && symbols.front() == LOWP_DESCRIPTOR_SYMBOL;

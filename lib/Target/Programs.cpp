@@ -4,10 +4,12 @@
 #include "lowp/Target/Ptx.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Object/ObjectFile.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
+#include "llvm/TargetParser/Host.h"
 
 using namespace llvm;
 using namespace lowp;
@@ -134,9 +136,16 @@ Expected<std::string> lowp::linkSharedLibrary(StringRef object) {
 
 Expected<std::string> lowp::linkObjects(ArrayRef<StringRef> objects) {
   // GNU ld starts in a fraction of the time that lld takes to map LLVM.
+  // But it knows only this machine's architecture.
+  const Triple::ArchType own = Triple(sys::getProcessTriple()).getArch();
+  const bool isForeign = any_of(objects, [&](StringRef bytes) {
+    auto file = expectedToOptional(
+        object::ObjectFile::createObjectFile(MemoryBufferRef(bytes, "")));
+    return file && (*file)->getArch() != own;
+  });
   for (const StringRef name : {"ld", "ld.lld-22", "ld.lld"}) {
     const ErrorOr<std::string> linker = sys::findProgramByName(name);
-    if (!linker)
+    if (!linker || (isForeign && name == "ld"))
       continue;
     Expected<ProgramOutput> output = runOnBytes(
         *linker, {"-shared", "-z", "noexecstack"}, "module.o", objects);

@@ -10,8 +10,8 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 
@@ -52,25 +52,6 @@ createNvptxMachine(const TargetInfo &target) {
                                 options, std::nullopt));
 }
 
-static llvm::Error optimize(llvm::Module &module, llvm::TargetMachine &machine,
-                            StringRef pipeline) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager graphs;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(graphs);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, graphs, modules);
-  llvm::ModulePassManager passes;
-  if (llvm::Error error = builder.parsePassPipeline(passes, pipeline))
-    return error;
-  passes.run(module, modules);
-  return llvm::Error::success();
-}
-
 /// LLVM must not copy what threads execute together into branches that differ
 /// between them. MLIR's inline assembly has no way to say so.
 static void markConvergent(llvm::Module &module) {
@@ -98,7 +79,7 @@ lowp::translateKernels(ModuleOp module, KernelFormat format, StringRef passes) {
   auto name = module->getAttrOfType<StringAttr>(host::kTargetAttrName);
   const TargetInfo *target = name ? lookupTarget(name) : nullptr;
   ModuleOp kernels = host::getKernelsModule(module);
-  if (!target || !kernels)
+  if (!target || target->cpu || !kernels)
     return emitError(module.getLoc(),
                      "a lowered module needs a GPU target in '")
            << host::kTargetAttrName << "' and a nested module @"

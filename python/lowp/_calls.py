@@ -90,6 +90,7 @@ class Results:
 
 
 Weights = _native.Weights
+Repeat = _native.Repeat
 
 
 class Program:
@@ -98,7 +99,7 @@ class Program:
     def __init__(self, handle: _native.Program, target: str, reported: list[Diagnostic]) -> None:
         self._handle = handle
         self.name, self.device, self.was_cached, arguments, results = _native.describe(handle)
-        self.target = target
+        self.target = "ref" if self.device == "ref" else target
         self.arguments = tuple(map(_type, arguments))
         self.results = tuple(map(_type, results))
         self.weights = tuple(at for at, (_, is_weight, _, _) in enumerate(arguments) if is_weight)
@@ -120,6 +121,14 @@ class Program:
 
     def invoke(self, parts: Sequence[View], weights: Weights | None) -> Results:
         return Results(*_check(_native.invoke(self._handle, parts, weights)))
+
+    def repeat(
+        self,
+        weights: Weights,
+        arguments: Sequence[tuple[bool, object, Sequence[View]]],
+        results: Sequence[tuple[object, object, View]],
+    ) -> Repeat:
+        return Repeat(self._handle, weights, arguments, results, _check)
 
 
 class CacheInfo(NamedTuple):
@@ -152,11 +161,11 @@ def _installed_ptxas() -> Path | None:
 
 
 @functools.lru_cache(maxsize=512)
-def _compile(source: bytes, target: str, entry: str | None, device: str, located: bool) -> Program:
+def _compile(source: bytes, target: str | None, entry: str | None, device: str, located: bool) -> Program:
     paths = os.fsencode(_cache_folder() or ""), os.fsencode(_installed_ptxas() or "")
     outcome = _native.compile(source, target, entry, _DEVICES.index(device), *paths)
     reported = _check_source(outcome, located)
-    program = Program(outcome[2], target, reported)
+    program = Program(outcome[2], target or default_target(), reported)
     _was_cached.append(program.was_cached)
     return program
 
@@ -175,7 +184,7 @@ _explaining = ContextVar("explaining", default=False)
 def explain(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> str:
     """The text of `lowp-compile --explain` for a call, which is not carried out.
 
-    `function` is `compile`, or one of lowp's that compute. The call must have a GPU target.
+    `function` is `compile`, or one of lowp's that compute. The target must not be `ref`.
     """
     token = _explaining.set(True)
     try:
@@ -186,7 +195,7 @@ def explain(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs)
         raise TypeError(f"explain takes a function such as lowp.linear, not {function!r}")
     finally:
         _explaining.reset(token)
-    outcome = _native.explain(source, target, entry)
+    outcome = _native.explain(source, default_target() if target is None else target, entry)
     _check_source(outcome, located)
     return outcome[2]
 
@@ -204,7 +213,7 @@ def load(
         raise TypeError(f"the target must be a string, such as 'ref' or 'sm_80', not {target!r}")
     key = (
         source.encode() if isinstance(source, str) else source,
-        default_target() if target is None else target.encode(errors="replace").decode(),
+        target and target.encode(errors="replace").decode(),
         entry,
         choose(device, "device", _DEVICES),
         located,
@@ -219,13 +228,13 @@ def load(
 
 
 def targets() -> tuple[str, ...]:
-    """`ref`, the reference interpreter, and then each GPU architecture."""
+    """`ref`, the reference interpreter, then each GPU architecture, and `cpu`."""
     return tuple(_native.targets())
 
 
 @functools.cache
 def default_target() -> str:
-    """The newest target that the first GPU can run, or else `ref`."""
+    """The newest target that the first GPU can run, or else `cpu`."""
     return _native.default_target()
 
 

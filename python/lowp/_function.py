@@ -11,7 +11,7 @@ from lowp import _arrays, _calls
 from lowp._arrays import Array
 from lowp._errors import Diagnostic
 from lowp._qtensor import QTensor
-from lowp._types import QTensorType, TensorType, Type
+from lowp._types import QTensorType, TensorType, Type, bit_width
 
 if TYPE_CHECKING:
     from lowp._native import View
@@ -27,6 +27,9 @@ class Function:
 
     def __init__(self, program: _calls.Program) -> None:
         self._program = program
+        self._repeat: _calls.Repeat | None = None
+        # What stands for the weights of a function that has none.
+        self._no_weights: _calls.Weights | None = None
 
     @property
     def name(self) -> str:
@@ -38,7 +41,7 @@ class Function:
 
     @property
     def device(self) -> str:
-        """Where it runs: "ref", "gpu" or "sim"."""
+        """Where it runs: "ref", "cpu", "gpu" or "sim"."""
         return self._program.device
 
     @property
@@ -61,6 +64,9 @@ class Function:
 
         Returns the only result, or else a tuple. `out` has that form too, and may be an argument.
         """
+        repeat = self._repeat
+        if out is None and repeat is not None and (again := repeat.run(arguments)) is not None:
+            return again
         count = len(self.results)
         if len(arguments) != len(self.arguments):
             raise TypeError(
@@ -74,7 +80,30 @@ class Function:
             for at, (argument, type) in enumerate(zip(arguments, self.arguments, strict=True))
         ]
         results = call(self._program, values, outs)
+        if out is None:
+            self._repeat = self._prepare_repeat(values, results)
         return results[0] if count == 1 else tuple(results)
+
+    def _prepare_repeat(self, values: list[Value], results: list[Value]) -> _calls.Repeat | None:
+        """None if a weight has to be compared on each call, or a result to be put together."""
+        arrays = [r for r in results if isinstance(r, np.ndarray) and bit_width(r.dtype) >= 8]
+        marked = [values[at] for at in self._program.weights]
+        if len(arrays) < len(results) or any(
+            not isinstance(weight, QTensor) or weight._may_change_unseen() for weight in marked
+        ):
+            return None
+        views = [view for value in values for view in _views(value)]
+        weights = _repack(self._program, values, views) or self._no_weights
+        if weights is None:
+            weights = self._no_weights = self._program.prepare(views)
+        return self._program.repeat(
+            weights,
+            [
+                (False, v._stamp, _views(v)) if isinstance(v, QTensor) else (True, v.dtype, _views(v))
+                for v in values
+            ],
+            [(array.shape, array.dtype, _arrays.view(array)) for array in arrays],
+        )
 
     def __repr__(self) -> str:
         arguments, results = (", ".join(map(str, side)) for side in (self.arguments, self.results))

@@ -266,9 +266,12 @@ class QTensor:
     def _changed(self) -> None:
         self._stamp, self._repacked = object(), {}
 
+    def _may_change_unseen(self) -> bool:
+        return self._borrowed and any(map(_arrays.can_change, self._parts.values()))
+
     def _state(self) -> object:
         """Equal between two calls only if the contents are."""
-        if self._borrowed and any(map(_arrays.can_change, self._parts.values())):
+        if self._may_change_unseen():
             return self.shape, [_arrays.fingerprint(part) for part in self._parts.values()]
         return self._stamp
 

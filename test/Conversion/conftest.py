@@ -2,14 +2,16 @@ import itertools
 
 import pytest
 from programs import Program
+from retarget import CPU, DEVICE
 
 import lowp_abi as abi
 
 
 @pytest.fixture(scope="module")
 def device():
-    device = abi.Device("sim")
-    device.set_options()
+    device = abi.Device(DEVICE)
+    if not CPU:
+        device.set_options()
     return device
 
 

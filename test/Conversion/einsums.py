@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import ml_dtypes
 import numpy as np
 from programs import Program, run_tool, tensor
+from retarget import retarget
 
 import lowp_abi as abi
 
@@ -185,7 +186,7 @@ def compile_all(device, folder, sources, target="sm_80"):
     """Compiles functions named f0, f1 and so on as one module. Returns a `Program` for each."""
     path, library = folder / "all.mlir", folder / "all.so"
     path.write_text("".join(sources))
-    run_tool("lowp-compile", path, "--target", target, "--emit", "so", "-o", library)
+    run_tool("lowp-compile", path, "--target", retarget(target), "--emit", "so", "-o", library)
     module, programs = abi.Module(device, library), []
     for index, source in enumerate(sources):
         programs.append(Program(device, folder / str(index), source, target))

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from retarget import NoCounts, is_cpu, retarget, run_flags
 
 import lowp_abi as abi
 
@@ -49,6 +50,9 @@ class Program:
     folder: Path
     source: str
     target: str = "sm_80"
+
+    def __post_init__(self):
+        self.target = retarget(self.target)
 
     @cached_property
     def path(self):
@@ -98,8 +102,12 @@ class Program:
     def check(self, *values, flags=()):
         """Passes `lowp-run --check`, on random inputs if there are none. Returns its statistics."""
         stats = self.folder / "stats.json"
-        fixed = [f"--target={self.target}", "--device=sim", "--check", f"--stats={stats}"]
-        run_tool("lowp-run", self.path, *fixed, *self._inputs(values), *flags)
+        fixed = [self.path, *run_flags(self.target), "--check", *self._inputs(values)]
+        if is_cpu(self.target):
+            ignored = ("--block-order", "--sm-count", "--sample-blocks")
+            run_tool("lowp-run", *fixed, *(flag for flag in flags if not flag.startswith(ignored)))
+            return NoCounts()
+        run_tool("lowp-run", *fixed, f"--stats={stats}", *flags)
         return json.loads(stats.read_text())
 
     def _inputs(self, values):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+from retarget import is_cpu, retarget, run_flags
 
 BIN = Path(__file__).resolve().parents[2] / "build/bin"
 TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90a")
@@ -160,9 +161,11 @@ func.func @main(%x: !x, %w: !w {mark}{bias}) -> !y {{
         return product, magnitude
 
     def execute(self, folder, inputs, *flags):
-        """Runs lowp-run on the simulator, and returns what it printed."""
+        """Runs lowp-run on the simulator or this processor, and returns what it printed."""
         (folder / "f.mlir").write_text(self.source())
-        command = [BIN / "lowp-run", folder / "f.mlir", "--target", self.target, "--device", "sim"]
+        command = [BIN / "lowp-run", folder / "f.mlir", *run_flags(self.target)]
+        if is_cpu(retarget(self.target)):
+            flags = without_simulator(flags)
         for index, values in enumerate(inputs):
             np.save(folder / f"{index}.npy", values)
             command += ["--input", folder / f"{index}.npy"]
@@ -201,6 +204,17 @@ func.func @main(%x: !x, %w: !w {mark}{bias}) -> !y {{
             bound += (abs(product) + bound) * float(y.eps) / 2 + float(y.smallest_subnormal) / 2
         error = abs(self.run(folder, inputs, "--check", *flags) - product)
         assert (error <= bound).all(), f"{self!r} {flags}: {np.max(error / bound)} of the bound"
+
+
+def without_simulator(flags):
+    """Drops the flags that only steer the simulator, with their values."""
+    kept, rest = [], iter(flags)
+    for flag in rest:
+        if flag in ("--block-order", "--sm-count", "--sample-blocks"):
+            next(rest)
+        else:
+            kept.append(flag)
+    return kept
 
 
 def draw(seed):

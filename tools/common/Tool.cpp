@@ -112,7 +112,7 @@ LogicalResult RaiseFlags::apply(ModuleOp module) const {
   return passes.run(module);
 }
 
-LogicalResult lowp::checkGpuTarget(StringRef target, StringRef otherTarget) {
+LogicalResult lowp::checkTarget(StringRef target, StringRef otherTarget) {
   return lookupTarget(target)
              ? success()
              : reportError(explainUnknownTarget(target, otherTarget));
@@ -130,7 +130,7 @@ FailureOr<std::string> lowp::keepOnlyEntry(ModuleOp module, StringRef name) {
 LogicalResult lowp::lowerForTarget(ModuleOp module, StringRef target) {
   if (isLowered(module)) {
     auto done = module->getAttrOfType<StringAttr>(host::kTargetAttrName);
-    if (done && done != target)
+    if (done && lookupTarget(done) != lookupTarget(target))
       return reportError("the module is already lowered for " +
                          done.getValue() + ", and cannot be compiled for " +
                          target);

@@ -58,10 +58,10 @@ private:
   llvm::cl::opt<bool> dropRoundings;
 };
 
-/// Fails with a message unless lowp has a GPU back end for `target`. The
+/// Fails with a message unless lowp has a back end for `target`. The
 /// message also offers `otherTarget`.
-mlir::LogicalResult checkGpuTarget(llvm::StringRef target,
-                                   llvm::StringRef otherTarget = "");
+mlir::LogicalResult checkTarget(llvm::StringRef target,
+                                llvm::StringRef otherTarget = "");
 
 /// Inlines one function's calls, drops the others, and returns its name. With
 /// no `name` it is the only function, else @main, else the only public one.

@@ -1,11 +1,12 @@
-//===- lowp-compile.cpp - Compiles a module for a GPU ---------------------===//
+//===- lowp-compile.cpp - Compiles a module for a target ------------------===//
 
 #include "Header.h"
 #include "OutputFile.h"
 #include "Tool.h"
 #include "lowp/Driver/Explain.h"
+#include "lowp/Target/CpuCode.h"
 #include "lowp/Target/HostCode.h"
-#include "lowp/Target/Ptx.h"
+#include "lowp/Target/Targets.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
@@ -26,11 +27,12 @@ struct CompileOptions {
                               cl::desc("<file.mlir>"), cl::cat(category)};
   cl::opt<std::string> target{
       "target", cl::value_desc("name"),
-      cl::desc("The GPU architecture, such as sm_80. --emit so takes a list"),
+      cl::desc("A GPU such as sm_80, or cpu. --emit so takes a list"),
       cl::cat(category)};
   cl::opt<std::string> emit{
       "emit", cl::init("ptx"), cl::value_desc("kind"),
-      cl::desc("ptx (default), cubin, llvm (the kernels' LLVM IR) or so (a "
+      cl::desc("ptx (default), cubin, asm (a CPU's default), llvm (the "
+               "kernels' LLVM IR) or so (a "
                "library for the runtime)"),
       cl::cat(category)};
   cl::opt<std::string> output{"o", cl::init("-"), cl::value_desc("file"),
@@ -129,7 +131,7 @@ static LogicalResult checkOptions(const CompileOptions &options) {
   const SmallVector<std::string> targets = listTargets(options);
 
   for (const std::string &target : targets) {
-    if (failed(checkGpuTarget(target)))
+    if (failed(checkTarget(target)))
       return failure();
     if (llvm::count(targets, target) > 1)
       return reportError("--target lists " + target + " twice");
@@ -152,9 +154,22 @@ static LogicalResult checkOptions(const CompileOptions &options) {
   if (emit == "hsaco")
     return reportError("--emit hsaco is for AMD targets, and " +
                        options.target + " is not one; use --emit cubin");
-  if (!llvm::is_contained({"ptx", "cubin", "llvm", "so"}, emit))
-    return reportError("cannot emit '" + emit +
-                       "'; pass --emit with one of ptx, cubin, llvm, so");
+  const bool isCpu = lookupCpu(targets.front()) != nullptr;
+  if (options.emit.getNumOccurrences() > 0 && emit != "llvm" && emit != "so" &&
+      (isCpu ? emit != "asm" : emit != "ptx" && emit != "cubin"))
+    return reportError("cannot emit '" + emit + "'; pass --emit with one of " +
+                       (isCpu ? "asm" : "ptx, cubin") + ", llvm, so");
+  if (options.verbose && isCpu && targets.size() == 1)
+    return reportError("-v reports on ptxas, which a CPU does not need");
+  auto isForeign = [](StringRef target) {
+    const CpuInfo *cpu = lookupCpu(target);
+    return cpu && !cpu->architecture.empty() &&
+           cpu->architecture != hostCpu().architecture;
+  };
+  if (!llvm::all_equal(llvm::map_range(targets, isForeign)))
+    return reportError("a library is for one architecture of processor, so "
+                       "compile " +
+                       *llvm::find_if(targets, isForeign) + " apart");
   if (options.noCubin && emit != "so")
     return reportError("--no-cubin applies only to --emit so");
   if (options.verbose && emit == "llvm")
@@ -192,6 +207,8 @@ static FailureOr<std::string> compileKernels(ModuleOp module,
   if (failed(lowerForTarget(module, options.target)))
     return failure();
   const StringRef emit = options.emit;
+  if (lookupCpu(options.target))
+    return printCpuKernels(module, emit != "llvm", options.passes);
   FailureOr<std::string> text = translateKernels(
       module, emit == "llvm" ? KernelFormat::LlvmIr : KernelFormat::Ptx,
       options.passes);
@@ -211,12 +228,14 @@ static FailureOr<Compiled> compileLibrary(ModuleOp source,
     OwningOpRef<ModuleOp> module = source.clone();
     if (failed(lowerForTarget(*module, target)))
       return failure();
+    const bool isCpu = lookupCpu(target) != nullptr;
     const FailureOr<std::string> ptx =
-        translateKernels(*module, KernelFormat::Ptx, options.passes);
+        isCpu ? std::string()
+              : translateKernels(*module, KernelFormat::Ptx, options.passes);
     if (failed(ptx))
       return failure();
     FailureOr<std::string> cubin = std::string();
-    if (!options.noCubin || options.verbose)
+    if (!isCpu && (!options.noCubin || options.verbose))
       cubin = assemble(*ptx, target, options);
     if (failed(cubin))
       return failure();
@@ -291,7 +310,7 @@ int main(int argc, char **argv) {
   initializeTool();
   CompileOptions options;
   if (failed(parseOptions(argc, argv, options.category,
-                          "Compiles lowp functions to GPU kernels\n")))
+                          "Compiles lowp functions to kernels\n")))
     return 1;
   return failed(compileFile(options)) ? 1 : 0;
 }

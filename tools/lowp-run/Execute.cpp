@@ -2,6 +2,8 @@
 
 #include "Execute.h"
 
+#include "lowp/Target/Cpus.h"
+
 #include "llvm/ADT/BitVector.h"
 
 #include <unistd.h>
@@ -20,7 +22,9 @@ class Caller {
 public:
   Caller(const Program &program, bool printsNotes)
       : device(program.device), module(program.module.get()),
-        entry(program.descriptor->entries[0]), printsNotes(printsNotes) {}
+        entry(program.descriptor->entries[0]), printsNotes(printsNotes),
+        isOnHost(isSimulator(device) || lookupCpu(program.descriptor->target)) {
+  }
 
   Error upload(ArrayRef<reference::Tensor> inputs);
   Error allocateResults(ArrayRef<WantedResult> wanted);
@@ -43,7 +47,7 @@ private:
   const Device &device;
   const LowpModule *module;
   const LowpEntry &entry;
-  bool printsNotes;
+  bool printsNotes, isOnHost;
   LowpCall call{};
   std::vector<DeviceTensor> arguments, results;
   std::vector<LowpTensor> argumentViews, resultViews;
@@ -102,9 +106,10 @@ void Caller::observe(bool printNotes) {
 }
 
 /// The system promises more memory than it has, and kills the process that uses
-/// it. So the call keeps a total, which includes a simulated device's memory.
+/// it. So the call keeps a total, which includes the memory of a CPU or a
+/// simulator.
 Error Caller::reserve(int64_t deviceBytes, int64_t hostBytes) {
-  reservedBytes += hostBytes + (isSimulator(device) ? deviceBytes : 0);
+  reservedBytes += hostBytes + (isOnHost ? deviceBytes : 0);
   const int64_t total = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   if (reservedBytes < total)
     return Error::success();

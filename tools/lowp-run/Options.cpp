@@ -3,6 +3,7 @@
 #include "Options.h"
 
 #include "Tool.h"
+#include "lowp/Target/Cpus.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -29,7 +30,7 @@ static std::string resolvePath(const std::string &path) {
 }
 
 LogicalResult Options::verify() const {
-  if (!isReference() && failed(checkGpuTarget(target, "ref")))
+  if (!isReference() && failed(checkTarget(target, "ref")))
     return failure();
   if (!llvm::is_contained({"auto", "gpu", "sim"}, StringRef(device)))
     return reportError("unknown device '" + device +
@@ -44,6 +45,15 @@ LogicalResult Options::verify() const {
       isReference() && !flag.empty())
     return reportError(
         "--" + flag + " is for the simulator, which --target ref does not use");
+  if (const StringRef flag =
+          findGiven({&stats, &sampleBlocks, &countOnly, &blockOrder, &smCount});
+      lookupCpu(target) && !flag.empty())
+    return reportError("--" + flag +
+                       " is for the GPU simulator, which --target " + target +
+                       " does not use");
+  if (lookupCpu(target) && device == "gpu")
+    return reportError("--target " + target +
+                       " cannot run on a GPU; leave out --device");
   if (!inputs.empty() && !sizes.empty())
     return reportError("--size is for random inputs, and the files of --input "
                        "have their own sizes");
@@ -59,6 +69,11 @@ LogicalResult Options::verify() const {
         !paths.insert(resolvePath(path)).second)
       return reportError("two outputs are both named " + path);
   return success();
+}
+
+bool Options::emulatesCpu() const {
+  const CpuInfo *cpu = lookupCpu(target);
+  return cpu && (device == "sim" || !findLacking(*cpu).empty());
 }
 
 LoadOptions Options::getLoadOptions() const {

@@ -19,13 +19,16 @@ struct Options {
   LoadOptions getLoadOptions() const;
 
   bool isReference() const { return target == "ref"; }
+  /// Whether this processor is to play another CPU.
+  bool emulatesCpu() const;
 
   cl::OptionCategory category{"Options"};
   cl::opt<std::string> source{cl::Positional, cl::Required,
                               cl::desc("<file.mlir>"), cl::cat(category)};
   cl::opt<std::string> target{
       "target", cl::value_desc("name"),
-      cl::desc("ref (the interpreter), or a GPU architecture such as sm_80"),
+      cl::desc(
+          "ref (the interpreter), cpu, or a GPU architecture such as sm_80"),
       cl::cat(category)};
   cl::opt<std::string> device{
       "device", cl::init("auto"), cl::value_desc("kind"),

@@ -3,6 +3,8 @@
 #include "Program.h"
 
 #include "Tool.h"
+#include "lowp/Dialect/Host/IR/HostDialect.h"
+#include "lowp/Target/Cpus.h"
 #include "lowp/Target/HostCode.h"
 #include "lowp/Target/Ptx.h"
 
@@ -57,7 +59,8 @@ static LogicalResult compileProgram(OwningOpRef<ModuleOp> module,
                                     const LoadOptions &options, bool withCubin,
                                     Program &program) {
   const FailureOr<std::string> ptx =
-      translateKernels(*module, KernelFormat::Ptx);
+      lookupCpu(options.target) ? std::string()
+                                : translateKernels(*module, KernelFormat::Ptx);
   if (failed(ptx))
     return failure();
   const FailureOr<Cubin> cubin =
@@ -73,9 +76,34 @@ static LogicalResult compileProgram(OwningOpRef<ModuleOp> module,
   return success();
 }
 
+static void printLoadNote(const Program &program) {
+  if (const StringRef note = lowpLoadNote(program.module.get()); !note.empty())
+    llvm::errs() << "note: " << note << '\n';
+}
+
+static LogicalResult loadOnCpu(OwningOpRef<ModuleOp> module,
+                               const LoadOptions &options, Program &program,
+                               raw_ostream &log) {
+  const bool isEmulated = (*module)->hasAttr(host::kEmulatedAttrName);
+  if (failed(compileProgram(std::move(module), options, /*withCubin=*/false,
+                            program)))
+    return failure();
+  llvm::Expected<Device> cpu = openDevice(LOWP_DEVICE_CPU);
+  if (llvm::Error error =
+          cpu ? toError(loadOn(std::move(*cpu), program)) : cpu.takeError())
+    return reportError(std::move(error));
+  log << "device: CPU, " << lowpDeviceName(program.device.get())
+      << (isEmulated ? ", emulating " : ", as ")
+      << lookupCpu(options.target)->name << '\n';
+  printLoadNote(program);
+  return success();
+}
+
 LogicalResult run::loadProgram(OwningOpRef<ModuleOp> module,
                                const LoadOptions &options, Program &program,
                                raw_ostream &log) {
+  if (lookupCpu(options.target))
+    return loadOnCpu(std::move(module), options, program, log);
   // Why no GPU is used.
   std::string reason;
   Device gpu(nullptr, lowpCloseDevice);
@@ -94,9 +122,7 @@ LogicalResult run::loadProgram(OwningOpRef<ModuleOp> module,
     return failure();
   if (program.module) {
     log << "device: GPU, " << lowpDeviceName(program.device.get()) << '\n';
-    if (const StringRef note = lowpLoadNote(program.module.get());
-        !note.empty())
-      llvm::errs() << "note: " << note << '\n';
+    printLoadNote(program);
     return success();
   }
   if (options.device == DeviceChoice::Gpu)

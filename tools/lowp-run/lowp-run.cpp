@@ -203,6 +203,9 @@ LogicalResult Runner::runVariant(ArrayRef<Value> extra, bool isDescribed) {
         return success(!isDescribed &&
                        diagnostic.getSeverity() == DiagnosticSeverity::Remark);
       });
+  if (options.emulatesCpu() && function)
+    (*copy)->setAttr(host::kEmulatedAttrName,
+                     UnitAttr::get(copy->getContext()));
   Program program;
   if (failed(lowerForTarget(*copy, options.target)) ||
       failed(loadProgram(std::move(copy), options.getLoadOptions(), program,

@@ -20,7 +20,7 @@ extern "C" {
 #endif
 
 /// Rises when this file gains something. What a version has never changes.
-#define LOWP_API_VERSION 2
+#define LOWP_API_VERSION 3
 
 /// The library's LOWP_API_VERSION.
 int64_t lowpApiVersion(void);
@@ -68,13 +68,14 @@ lowpGetDiagnostic(const struct LowpDiagnostics *diagnostics, int64_t index);
 // Compiling
 //===----------------------------------------------------------------------===//
 
-/// "ref", then each GPU architecture, then null.
+/// "ref", then each GPU architecture, then "cpu", then null.
 const char *lowpGetTarget(int64_t index);
 
-/// The newest target that the first GPU can run, or else "ref".
+/// The newest target that the first GPU can run, or else "cpu".
 const char *lowpDefaultTarget(void);
 
-/// Where a GPU target runs.
+/// Where a GPU target runs. For a CPU target, the simulator is this processor,
+/// with plain arithmetic in place of the instructions of that target.
 enum LowpPlacement {
   /// On the first GPU if that can run it, or else on the simulator.
   LOWP_ON_ANY = 0,
@@ -86,7 +87,8 @@ enum LowpPlacement {
 struct LowpCompileOptions {
   /// LOWP_API_VERSION.
   int64_t version;
-  /// By default lowpDefaultTarget().
+  /// By default lowpDefaultTarget(). If that is "cpu" and has no kernel for
+  /// the function, it is "ref", with a remark.
   const char *target;
   /// By default the only function, else @main, else the only public one.
   const char *entry;
@@ -112,8 +114,9 @@ enum LowpStatus lowpCompile(struct LowpBytes source,
 
 void lowpDestroyProgram(struct LowpProgram *program);
 
-/// Gives the text of `lowp-compile --explain` for a GPU target, and needs no
-/// device. `diagnostics` must not be null, and owns the text. Since version 2.
+/// Gives the text of `lowp-compile --explain` for any target but "ref", and
+/// needs no device. `diagnostics` must not be null, and owns the text. Since
+/// version 2.
 enum LowpStatus lowpExplain(struct LowpBytes source,
                             const struct LowpCompileOptions *options,
                             const char **text,
@@ -144,7 +147,7 @@ struct LowpProgramInfo {
   int64_t resultCount;
   const struct LowpValue *results;
   const char *target;
-  /// "ref", "gpu" or "sim".
+  /// "ref", "cpu", "gpu" or "sim".
   const char *device;
   /// 1 if the kernels came from the cache folder.
   int64_t wasCached;
@@ -202,6 +205,16 @@ enum LowpStatus lowpInvoke(const struct LowpProgram *program,
                            const struct LowpArray *parts,
                            struct LowpResults **results,
                            struct LowpDiagnostics *diagnostics);
+
+/// The same, but into an array for each result part, which has that part's
+/// sizes and overlaps no other array. A CPU writes to it with no copy if it is
+/// packed, row-major and aligned to 16 bytes. Since version 3.
+enum LowpStatus lowpInvokeInto(const struct LowpProgram *program,
+                               const struct LowpWeights *weights,
+                               int64_t partCount, const struct LowpArray *parts,
+                               int64_t resultCount,
+                               const struct LowpArray *results,
+                               struct LowpDiagnostics *diagnostics);
 
 /// As many sizes as the part has axes, or null if there is no such part. Valid
 /// until the results are destroyed.

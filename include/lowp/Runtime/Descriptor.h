@@ -108,9 +108,14 @@ struct LowpKernel {
   /// The schedule as an MLIR attribute, or "".
   const char *schedule;
   int64_t threads;
-  /// Dynamic shared memory of one block.
+  /// Dynamic shared memory of one block, or on a CPU its scratch.
   int64_t sharedBytes;
 };
+
+/// Runs one block of a kernel on a CPU (internal). Each argument is a word. The
+/// scratch is aligned to 64 bytes, and a trap sets its first i32 to 1.
+typedef void LowpCpuKernel(const int64_t *arguments, int32_t block,
+                           void *scratch);
 
 struct LowpBytes {
   const void *data;
@@ -119,10 +124,11 @@ struct LowpBytes {
 
 struct LowpDescriptor {
   int64_t abiVersion;
-  /// Such as "sm_80" or "sm_90a".
+  /// Such as "sm_80", "sm_90a" or "cpu_avx2".
   const char *target;
   const char *ptx;
-  /// Empty in a module that was compiled only for the simulator.
+  /// Empty in a module that was compiled only for the simulator. For a CPU, a
+  /// pointer to a LowpCpuKernel for each kernel.
   struct LowpBytes cubin;
   int64_t entryCount;
   const struct LowpEntry *entries;

@@ -47,7 +47,10 @@ enum LowpDeviceKind {
   /// Through libcuda.so.1.
   LOWP_DEVICE_GPU = 0,
   /// Through the liblowp_sim.so that lies beside this library.
-  LOWP_DEVICE_SIMULATOR = 1
+  LOWP_DEVICE_SIMULATOR = 1,
+  /// This processor, for the cpu targets. Its memory is the process's own, it
+  /// ignores streams, and a call has finished when it returns.
+  LOWP_DEVICE_CPU = 2
 };
 
 /// Opens a device's primary context, which is the one that PyTorch and the CUDA
@@ -64,6 +67,17 @@ const char *lowpDeviceName(const struct LowpDevice *device);
 /// A symbol of the device's driver, or null. This is how a caller reaches the
 /// functions of Simulator.h.
 void *lowpDriverSymbol(const struct LowpDevice *device, const char *name);
+
+/// Calls `body(context, index)` for each index below `count`, in any order and
+/// on any threads, and returns when all have.
+typedef void LowpParallelFor(void *user, int64_t count,
+                             void (*body)(void *context, int64_t index),
+                             void *context);
+
+/// Makes a CPU device run its kernels in the caller's pool of threads, and not
+/// in OpenMP's. Call it before loading a module. Null restores OpenMP.
+enum LowpStatus lowpSetParallelFor(struct LowpDevice *device,
+                                   LowpParallelFor *parallelFor, void *user);
 
 // Memory and streams, for callers that have no CUDA library of their own. The
 // copies and the fill have finished when they return.
@@ -109,7 +123,7 @@ const struct LowpDescriptor *lowpDescriptorOf(const struct LowpModule *module);
 void lowpUnload(struct LowpModule *module);
 
 /// Why a GPU's driver had to compile the PTX in place of loading the cubin, or
-/// "" if it did not.
+/// why a CPU has only one thread, or else "".
 const char *lowpLoadNote(const struct LowpModule *module);
 
 /// Finds a function's position in `descriptor->entries`.

@@ -18,7 +18,8 @@
 
 namespace lowp {
 
-/// The compiled kernels that a module embeds. The cubin may be empty.
+/// The compiled kernels that a module embeds. The cubin may be empty. Both are
+/// for a CPU, whose kernels are compiled with the host entries.
 struct KernelImages {
   llvm::StringRef ptx;
   llvm::StringRef cubin;

@@ -1,18 +1,21 @@
-//===- Targets.h - The table of GPU targets ---------------------*- C++ -*-===//
+//===- Targets.h - The table of targets -------------------------*- C++ -*-===//
 
 #ifndef LOWP_TARGET_TARGETS_H
 #define LOWP_TARGET_TARGETS_H
 
+#include "lowp/Target/Cpus.h"
+
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringRef.h"
 
 namespace lowp {
 
-/// What the compiler knows of an architecture. The last five fields describe
+/// What the compiler knows of an architecture. The last five numbers describe
 /// its best-known card and only steer the cost model: a kernel is right on any
 /// card of the architecture, and reads the real SM count when it runs.
 struct TargetInfo {
-  llvm::StringLiteral name;
+  llvm::StringRef name;
   int sm;
   int64_t sharedBytesPerBlock;
   int64_t sharedBytesPerSm; // Each resident block also takes 1 KiB of this.
@@ -22,8 +25,11 @@ struct TargetInfo {
   int64_t l2BytesPerClock;       // For one SM.
   int64_t mmaMacsPerClock;       // For one SM: 16-bit mma.sync with f32 sums.
   int64_t groupMacsPerClock = 0; // The same for wgmma, where there is one.
+  /// Set for a CPU, whose numbers above are all 0.
+  const CpuInfo *cpu = nullptr;
 };
 
+/// The GPUs.
 inline llvm::ArrayRef<TargetInfo> knownTargets() {
   static constexpr TargetInfo kTargets[] = {
       {"sm_80", 80, 166912, 167936, 64, 108, 1446, 40, 1024},        // A100
@@ -34,8 +40,14 @@ inline llvm::ArrayRef<TargetInfo> knownTargets() {
   return kTargets;
 }
 
-/// Returns null if `name` is not a GPU target.
+/// Returns null if `name` is neither a GPU nor a CPU target.
 inline const TargetInfo *lookupTarget(llvm::StringRef name) {
+  static const auto kCpus =
+      llvm::map_to_vector(knownCpus(), [](const CpuInfo &cpu) {
+        return TargetInfo{.name = cpu.name, .cpu = &cpu};
+      });
+  if (const CpuInfo *cpu = lookupCpu(name))
+    return &kCpus[cpu - knownCpus().data()];
   for (const TargetInfo &target : knownTargets())
     if (target.name == name)
       return &target;
@@ -43,7 +55,7 @@ inline const TargetInfo *lookupTarget(llvm::StringRef name) {
 }
 
 /// The diagnostic for a name that `lookupTarget` does not know. It offers
-/// `otherTarget` before the GPU targets.
+/// `otherTarget` before the others.
 inline std::string explainUnknownTarget(llvm::StringRef name,
                                         llvm::StringRef otherTarget = "") {
   const std::string subject = "target '" + name.str() + "'";
@@ -53,8 +65,8 @@ inline std::string explainUnknownTarget(llvm::StringRef name,
     text = "no target is given";
   else if (name == "ref")
     text = subject + " is an interpreter, and has no code to emit";
-  else if (llvm::is_contained(
-               {"cpu", "sm_100a", "sm_120a", "gfx1100", "gfx1151"}, name))
+  else if (llvm::is_contained({"sm_100a", "sm_120a", "gfx1100", "gfx1151"},
+                              name))
     text = subject + " has no back end yet";
   else if (name.consume_front("sm_") && !name.consumeInteger(10, sm) &&
            sm < knownTargets().front().sm)
@@ -64,7 +76,11 @@ inline std::string explainUnknownTarget(llvm::StringRef name,
   if (!otherTarget.empty())
     text += otherTarget.str() + ", ";
   for (const TargetInfo &target : knownTargets())
-    text += target.name.str() + (&target == &knownTargets().back() ? "" : ", ");
+    text += target.name.str() + ", ";
+  text += "cpu";
+  if (name.starts_with("cpu"))
+    for (const CpuInfo &cpu : knownCpus())
+      text += ", " + std::string(cpu.name);
   return text;
 }
 

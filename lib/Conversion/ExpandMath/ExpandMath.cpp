@@ -3,23 +3,25 @@
 #include "lowp/Conversion/ExpandMath.h"
 
 #include "Functions.h"
+#include "lowp/Dialect/Tile/IR/Builder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 
-/// Whether LLVM gives `op` its exact meaning with a few PTX instructions.
+/// Whether LLVM gives `op` its exact meaning with a few instructions.
 static bool isNative(Operation *op) {
   // LLVM's remainder is x - trunc(x / y) * y, which is not exact.
   if (isa<arith::RemFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
     return false;
   // Before sm_90, LLVM rounds these to f32 and then again to bf16.
   if (isa<arith::SIToFPOp, arith::UIToFPOp>(op))
-    return !op->getResult(0).getType().isBF16() ||
-           op->getOperand(0).getType().getIntOrFloatBitWidth() <= 16;
+    return !getElementTypeOrSelf(op->getResult(0)).isBF16() ||
+           lowp::tile::elementBits(op->getOperand(0).getType()) <= 16;
   if (auto truncate = dyn_cast<arith::TruncFOp>(op))
     return !truncate.getRoundingmode();
   if (!isa_and_present<math::MathDialect>(op->getDialect()) ||
@@ -30,7 +32,7 @@ static bool isNative(Operation *op) {
   return isa<math::CeilOp, math::FloorOp, math::RoundOp, math::RoundEvenOp,
              math::TruncOp, math::SqrtOp, math::RsqrtOp, math::IsNaNOp,
              math::IsFiniteOp>(op) &&
-         isa<Float32Type, Float64Type>(op->getOperand(0).getType());
+         isa<Float32Type, Float64Type>(getElementTypeOrSelf(op->getOperand(0)));
 }
 
 static SmallVector<Operation *> findForeign(Operation *root) {
@@ -44,15 +46,17 @@ static SmallVector<Operation *> findForeign(Operation *root) {
 
 /// Makes a 16-bit math op compute in f32, and round once.
 static void widenToF32(Operation *op) {
-  auto isHalf = llvm::IsaPred<Float16Type, BFloat16Type>;
-  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto isHalf = [](Type type) {
+    return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type));
+  };
+  lowp::tile::Builder b(op->getLoc(), OpBuilder(op));
   for (OpOperand &operand : op->getOpOperands())
     if (isHalf(operand.get().getType()))
-      operand.set(b.createOrFold<arith::ExtFOp>(b.getF32Type(), operand.get()));
+      operand.set(b(operand.get()).f32());
   b.setInsertionPointAfter(op);
   for (Value result : op->getResults())
     if (Type narrow = result.getType(); isHalf(narrow)) {
-      result.setType(b.getF32Type());
+      result.setType(lowp::tile::withElement(narrow, b.getF32Type()));
       auto rounded = arith::TruncFOp::create(b, narrow, result);
       result.replaceAllUsesExcept(rounded, rounded);
     }
@@ -75,10 +79,11 @@ struct ExpandMath : PassWrapper<ExpandMath, OperationPass<>> {
 
   StringRef getArgument() const override { return "lowp-expand-math"; }
   StringRef getDescription() const override {
-    return "Expands scalar math ops, so that no kernel calls a library";
+    return "Expands math ops, so that no kernel calls a library";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<arith::ArithDialect, math::MathDialect>();
+    registry.insert<arith::ArithDialect, math::MathDialect,
+                    vector::VectorDialect>();
   }
 
   void runOnOperation() override {
@@ -105,8 +110,9 @@ struct ExpandMath : PassWrapper<ExpandMath, OperationPass<>> {
       return;
     Operation *op = left.front();
     InFlightDiagnostic error = emitError(op->getLoc())
-                               << "cannot compile for a GPU: '" << op->getName()
-                               << "' on " << op->getOperand(0).getType()
+                               << "cannot compile to a kernel: '"
+                               << op->getName() << "' on "
+                               << getElementTypeOrSelf(op->getOperand(0))
                                << " has no instruction and no expansion";
     error.attachNote() << "write it with other ops on f32, or run it with "
                           "--target ref";

@@ -201,7 +201,7 @@ Value convertToBF16(Operation *op) {
   Expr x = b(op->getOperand(0)), size = magnitude(toF32(x));
   // From 2^power up, the bits far below bf16's last become one that says if any
   // was set. An f32 then holds the number exactly, for the next 14 powers.
-  int width = static_cast<int>(x.type().getIntOrFloatBitWidth());
+  int width = static_cast<int>(tile::elementBits(x.type()));
   for (int power = 24; power < width; power += 14) {
     int64_t low = (int64_t{1} << (power - 10)) - 1;
     x = select(size < like(size, std::ldexp(1, power)), x,
@@ -220,7 +220,7 @@ Value reduceToCoreMath(Operation *op) {
     return max(min(x, b(clamp.getMax())), b(clamp.getMin()));
   if (isa<math::IsInfOp>(op))
     return equal(magnitude(x), like(x, INFINITY));
-  if (!x.type().isF32())
+  if (!x.element().isF32())
     return {};
   using std::numbers::ln2, std::numbers::log10e;
   return llvm::TypeSwitch<Operation *, Expr>(op)

@@ -111,6 +111,25 @@ static Expr widenByShifting(Expr bits, Type from) {
   return select(isNan, realLike(value, NAN), value);
 }
 
+/// Many CPUs are slow to multiply a subnormal f32, but none to convert an f16.
+static Expr widenThroughHalf(Expr bits, Type from) {
+  constexpr int kFractionBits = 10, kExponentBias = 15;
+  constexpr int64_t kTopExponentBit = 0x4000;
+  Builder &b = bits.getBuilder();
+  NarrowFields fields(from);
+  int shift = kFractionBits - fields.fraction;
+  Expr placed = bits.to(b.getI16Type()) << shift;
+  // This clears the copy of the sign, unless a NaN's code carries into it.
+  if (isa<Float8E4M3FNType>(from))
+    placed = placed ^ ((placed + (1 << shift)) & kTopExponentBit);
+  else
+    placed = placed & (INT16_MIN | (fields.signBit() - 1) << shift);
+  if (!fields.hasNegativeZero)
+    placed = replaceWhere(equal(placed, INT16_MIN), -1, placed);
+  Expr value = placed.bitcast(b.getF16Type()).f32();
+  return value * realLike(value, std::ldexp(1, kExponentBias - fields.bias));
+}
+
 Expr widenFloat(Expr bits, Type from, Type to) {
   Builder &b = bits.getBuilder();
   bits = bits.to(computeType(from));
@@ -122,6 +141,8 @@ Expr widenFloat(Expr bits, Type from, Type to) {
         .to(to);
   if (isa<Float8E5M2Type>(from))
     return (bits.unsignedTo(b.getI16Type()) << 8).bitcast(half).to(to);
+  if (b.cpu && b.cpu->convertsHalves && !isa<Float8E5M2FNUZType>(from))
+    return widenThroughHalf(bits, from).to(to);
   return widenByShifting(bits, from).to(to);
 }
 

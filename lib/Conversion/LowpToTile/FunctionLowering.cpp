@@ -131,7 +131,11 @@ FunctionLowering::FunctionLowering(func::FuncOp function,
       runBuilder(builderFor(entry.getRun(), kernels)),
       prepareBuilder(builderFor(entry.getPrepare(), kernels)),
       unprepareBuilder(builderFor(entry.getUnprepare(), kernels)) {
-  runBuilder.sm = prepareBuilder.sm = unprepareBuilder.sm = target.sm;
+  for (Builder *b : {&runBuilder, &prepareBuilder, &unprepareBuilder}) {
+    b->sm = target.sm;
+    b->cpu = target.cpu;
+    b->emulatesCpu = function->getParentOp()->hasAttr(host::kEmulatedAttrName);
+  }
   for (Value argument : function.getArguments())
     tensors[argument] = readArgument(runBuilder, argument);
 

@@ -9,6 +9,7 @@
 #include "lowp/Dialect/Plan/IR/ProducerGroup.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -23,7 +24,7 @@ namespace lowp {
 
 LogicalResult refuse(Location loc, const Twine &cause, const Twine &remedy) {
   InFlightDiagnostic error = emitError(loc)
-                             << "cannot compile for a GPU: " << cause;
+                             << "cannot compile to a kernel: " << cause;
   error.attachNote() << remedy << ", or run it with --target ref";
   return error;
 }

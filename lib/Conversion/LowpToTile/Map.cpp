@@ -7,6 +7,9 @@
 // for a column-major one all ten are the row. One kernel thus coalesces under
 // any strides, and finds its coordinates with shifts and no division.
 //
+// A CPU's vectors need a constant length, so there the first bits go to the
+// last axis, whatever its stride, unless elements share bytes.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Ops.h"
@@ -32,6 +35,9 @@ struct Box {
   /// The bits that no axis took. An index that has one set is no element.
   Expr spare;
   Expr blocks;
+  /// Those first bits of a CPU, and their axis.
+  int64_t runBits = 0;
+  std::optional<unsigned> runAxis;
 };
 } // namespace
 
@@ -55,6 +61,17 @@ static Box chooseBox(Builder &b, const Buffer &target) {
   }
 
   Box box{SmallVector<Box::Side>(target.rank()), zero, one};
+  for (auto [axis, size] : llvm::enumerate(target.sizes))
+    if (b.cpu && target.bits >= 8 && size.constant() != 1)
+      box.runAxis = axis;
+  if (box.runAxis) {
+    constexpr int64_t kDynamicRunBits = 6;
+    box.runBits = wanted[*box.runAxis].constant().value_or(
+        target.rank() == 1 ? kBoxBits : kDynamicRunBits);
+    contiguous.assign(target.rank(), b.i1(false));
+    contiguous[*box.runAxis] = b.i1(true);
+    used = wanted[*box.runAxis] = b.i64(box.runBits);
+  }
   if (target.bits < 8) {
     // The low bits pick an element among those that share bytes, which only the
     // contiguous axis may fill.
@@ -87,13 +104,17 @@ void emitMap(Builder &b, const Twine &name, const Buffer &target,
   Layout layout = Layout::blocked({1 << kBoxBits}, pack, warps);
   b.launch(name, warps, box.blocks, [&] {
     Expr index = b.iota(layout, 0), block = b.blockId();
-    Expr mask = equal(index & box.spare.i32(), 0);
+    auto shifted = [&](Expr value) { return value >> box.runBits; };
+    Expr mask = equal(shifted(index) & shifted(box.spare.i32()), 0);
     Exprs coords(target.rank());
     for (unsigned axis = target.rank(); axis-- > 0;) {
       const Box::Side &side = box.sides[axis];
       Expr bits = side.bits.i32(), count = side.count.i32();
       Expr origin = (axis == 0 ? block : block % count) << bits;
-      Expr within = (index >> side.shift.i32()) & ((b.i32(1) << bits) - 1);
+      Expr digits = axis == box.runAxis
+                        ? index
+                        : shifted(index) >> (side.shift.i32() - box.runBits);
+      Expr within = digits & ((b.i32(1) << bits) - 1);
       coords[axis] = within + origin;
       mask = mask & (coords[axis] < target.sizes[axis].i32());
       if (axis > 0)

@@ -13,7 +13,7 @@ using tile::Builder;
 using tile::Expr;
 using tile::Exprs;
 
-/// Reports something valid that has no GPU lowering.
+/// Reports something valid that has no lowering.
 mlir::LogicalResult refuse(mlir::Location loc, const llvm::Twine &cause,
                            const llvm::Twine &remedy);
 

@@ -75,6 +75,8 @@ static LogicalResult checkLowerable(Operation *op, int64_t threads) {
       return op->emitOpError() << "spreads a tile over " << spread
                                << " threads, but the kernel has " << threads;
   }
+  if (isa<ScratchOp, ProductOp>(op))
+    return op->emitOpError("needs a CPU target");
   if (isa<FetchOp, StageOp>(op))
     return op->emitOpError("needs --lowp-pipeline-fetches first");
   if (isa<FetchBoxOp, FetchRunsOp>(op))

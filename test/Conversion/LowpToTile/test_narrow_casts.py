@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from programs import BIN, Program, run_tool
+from retarget import retarget
 from reference_rules import NARROW as SIGNED_NARROW
 
 import lowp_abi as abi
@@ -97,7 +98,7 @@ def kernels(device, tmp_path_factory):
     def load(target):
         folder = tmp_path_factory.mktemp(target)
         (folder / "f.mlir").write_text(source_for(target))
-        flags = ["--target", target, "--emit", "so", "-o", folder / "f.so"]
+        flags = ["--target", retarget(target), "--emit", "so", "-o", folder / "f.so"]
         run_tool("lowp-compile", folder / "f.mlir", *flags)
         return abi.Module(device, folder / "f.so")
 

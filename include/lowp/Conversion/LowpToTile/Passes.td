@@ -17,7 +17,8 @@ def LowpToTilePass : Pass<"lowp-to-tile", "::mlir::ModuleOp"> {
     the workspace. Sizes that must agree, and are dynamic, are checked on each call.
   }];
   let options = [Option<"target", "target", "std::string", "", "The GPU architecture, such as sm_80">];
-  let dependentDialects = ["::lowp::host::HostDialect", "::lowp::tile::TileDialect",
+  let dependentDialects = ["::mlir::vector::VectorDialect",
+                           "::lowp::host::HostDialect", "::lowp::tile::TileDialect",
                            "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
                            "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
                            "::mlir::tensor::TensorDialect"];

@@ -18,7 +18,7 @@ def TileToNVVMPass : Pass<"lowp-tile-to-nvvm", "::mlir::ModuleOp"> {
 }
 
 def ScalarsToLLVMPass : Pass<"lowp-scalars-to-llvm", "::mlir::ModuleOp"> {
-  let summary = "Converts the `arith`, `math`, `cf` and `ub` ops left in kernels";
+  let summary = "Converts the `arith`, `math`, `cf`, `ub` and `vector` ops left in kernels";
   let description = [{
     Applies upstream's patterns, all in one walk, since a pass for each dialect
     takes a quarter of the pipeline's time. Any op left over is an error.

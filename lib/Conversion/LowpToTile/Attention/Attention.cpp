@@ -106,8 +106,8 @@ static void launchTiles(const Call &call, const Tiling &tiling,
   func::FuncOp kernel = b.launch(
       lowering.kernelName(name), tiling.warps, blocks * parts.count, [&] {
         Place place(call, tiling, b.blockId(), tiles, parts.count);
-        Sums sums = (call.recipe.byGroups ? emitGroupLoop
-                                          : emitWarpLoop)(call, tiling, place);
+        auto *emitLoop = call.recipe.byGroups ? emitGroupLoop : emitWarpLoop;
+        Sums sums = (b.cpu ? emitCpuLoop : emitLoop)(call, tiling, place);
         // Finding the place again saves the loop registers.
         Expr block = b(tile::BlockIdOp::create(b, /*anew=*/true));
         emitResults(call, tiling,
@@ -117,9 +117,12 @@ static void launchTiles(const Call &call, const Tiling &tiling,
   // Without this, ptxas would trade registers for blocks that do not fit
   // anyway.
   kernel->setAttr(tile::kResidentAttr, b.getI64IntegerAttr(1));
-  std::string line = llvm::formatv("logits by {0}, output by {1}",
-                                   call.recipe.logits.instruction->name,
-                                   call.recipe.output.instruction->name);
+  auto nameOf = [](const Product &product) {
+    return product.instruction ? product.instruction->name : "cpu.fma";
+  };
+  std::string line =
+      llvm::formatv("logits by {0}, output by {1}", nameOf(call.recipe.logits),
+                    nameOf(call.recipe.output));
   kernel->setAttr(kExplainAttrName, b.getStrArrayAttr({line}));
   b.when(parts.count > 1, [&] {
     launchMerge(call, parts, lowering.kernelName("attention_merge"));
@@ -160,7 +163,8 @@ static void launchVariants(Call &call, FunctionLowering &lowering) {
   Expr rows = call.size('s') * call.group;
   if (call.queryStarts)
     rows = ceilDiv(rows, max(call.size('b'), 1));
-  Expr isShort = rows <= Tiling::kMostSplitRows;
+  Expr isShort =
+      rows <= (target.cpu ? Tiling::kMostSplitCpuRows : Tiling::kMostSplitRows);
   bool mayUseGroups =
       target.groupMacsPerClock != 0 && findObstacle(call.recipe).empty();
   // Groups take even a tile of few rows faster than its keys arrive, so they
@@ -171,20 +175,27 @@ static void launchVariants(Call &call, FunctionLowering &lowering) {
                          kLongPromptRows);
   bool hasTallTiles = isShort.constant() != 1;
   bool byGroups = mayUseGroups && hasTallTiles;
-  remarkOnSlowPaths(call.op, call.recipe, hasTallTiles, target);
+  if (!target.cpu)
+    remarkOnSlowPaths(call.op, call.recipe, hasTallTiles, target);
   for (Operand *operand : {&call.q, &call.k, &call.v})
     operand->align(lowering, byGroups && operand != &call.q);
 
   auto launch = [&](const Call &variant, int64_t mostRows) {
     launchTiles(variant, Tiling(variant.recipe, mostRows, target), lowering);
   };
+  // A CPU pays for each row of a tile, so its short one is one query's group.
+  int64_t fewRows =
+      target.cpu
+          ? std::min(call.group.constant().value_or(Tiling::kUsualCpuRows),
+                     Tiling::kMostSplitCpuRows)
+          : Tiling::kFewestRows;
   call.b.when(
-      isShort,
-      [&] { launch(call, rows.constant().value_or(Tiling::kFewestRows)); },
+      isShort, [&] { launch(call, rows.constant().value_or(fewRows)); },
       [&] {
         Call tall = call;
         tall.recipe = Recipe(call.op, target, byGroups);
-        launch(tall, kMostTokens);
+        launch(tall, target.cpu ? rows.constant().value_or(kMostTokens)
+                                : kMostTokens);
       });
 }
 

@@ -118,6 +118,7 @@ struct Sums {
 
 /// Inside a kernel.
 Sums emitWarpLoop(const Call &call, const Tiling &tiling, const Place &place);
+Sums emitCpuLoop(const Call &call, const Tiling &tiling, const Place &place);
 Sums emitGroupLoop(const Call &call, const Tiling &tiling, const Place &place);
 void emitResults(const Call &call, const Tiling &tiling, const Place &place,
                  const Parts &parts, const Sums &sums);

@@ -179,7 +179,7 @@ Expr Place::findPages(Expr first, const Layout &layout, unsigned axis) const {
   };
   int64_t run = std::gcd(rows.constant().value_or(1), tiling.keys);
   Layout onePage = layout.resized(axis, run);
-  if (onePage.threads() != layout.threads())
+  if (b.cpu || onePage.threads() != layout.threads())
     return lookUp(b.iota(layout, axis) + first);
   Exprs pages;
   for (int64_t start = 0; start < tiling.keys; start += run)

@@ -61,6 +61,8 @@ Exprs widenTo(Expr codes, Type from, Type to) {
   Builder &b = codes.getBuilder();
   if (from == to)
     return {codes};
+  if (to.isF32())
+    return {convertValues(codes, from, to)};
   if (from.isInteger())
     return {b.decode(codes, b.integer(from, 0), /*isSigned=*/true, to)};
   if (from.isF16()) {

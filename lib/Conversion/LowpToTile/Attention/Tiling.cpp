@@ -35,6 +35,11 @@ Recipe::Recipe(AttentionOp op, const TargetInfo &target, bool byGroups)
                          target.sm, byGroups);
   // Each leaves room for half a power more. bf16 has f32's range.
   weightShift = output.left.isBF16() ? 0 : output.left.isF16() ? 14 : 8;
+  if (target.cpu) {
+    Type f32 = Float32Type::get(op.getContext());
+    logits = output = {f32, f32};
+    weightShift = 0;
+  }
   if (op.getPages())
     pageRows = std::max<int64_t>(getTensorShape(op.getK().getType())[1], 1);
 }
@@ -76,6 +81,10 @@ Layout Tiling::byRows(Layout fragment, int64_t columns) const {
 
 Tiling::Tiling(const Recipe &recipe, int64_t mostRows,
                const TargetInfo &target) {
+  if (target.cpu) {
+    chooseForCpu(recipe, mostRows);
+    return;
+  }
   rows = static_cast<int64_t>(
       llvm::PowerOf2Ceil(std::clamp(mostRows, kFewestRows, kTallest)));
   if (recipe.byGroups)
@@ -90,6 +99,27 @@ Tiling::Tiling(const Recipe &recipe, int64_t mostRows,
   scores = byRows(sums, keys);
   perRow = scores.resized(1, 1);
   perKey = scores.resized(0, 1);
+}
+
+void Tiling::chooseForCpu(const Recipe &recipe, int64_t mostRows) {
+  rows = static_cast<int64_t>(
+      llvm::PowerOf2Ceil(std::clamp<int64_t>(mostRows, 1, kTallest)));
+  mostSplitRows = kMostSplitCpuRows;
+  warps = stages = 1;
+  keys = 64;
+  sharedKey = sharedValue = recipe.logits.right;
+  depth = padded(recipe.depth, 16);
+  width = padded(recipe.width, 16);
+  auto inOrder = [](int64_t height, int64_t columns) {
+    return Layout::inOrder({height, columns}, tile::kMaxWarps);
+  };
+  scores = inOrder(rows, keys);
+  perRow = scores.resized(1, 1);
+  perKey = scores.resized(0, 1);
+  output = inOrder(rows, width);
+  query = inOrder(rows, depth);
+  key = inOrder(keys, depth);
+  value = inOrder(keys, width);
 }
 
 void Tiling::chooseForWarps(const Recipe &recipe) {

@@ -18,7 +18,8 @@ using tile::Layout;
 
 /// How one of the two products is formed.
 struct Product {
-  /// What the tensor cores are given, as a user writes types.
+  /// What the tensor cores are given, as a user writes types. A CPU has f32,
+  /// and no instruction.
   mlir::Type left, right;
   const tile::MmaInstruction *instruction = nullptr;
 };
@@ -56,12 +57,14 @@ struct Tiling {
   Tiling(const Recipe &recipe, int64_t mostRows, const TargetInfo &target);
 
   /// Whether so few rows leave the GPU idle unless blocks share out the keys.
-  bool splitsKeys() const { return rows <= kMostSplitRows; }
+  bool splitsKeys() const { return rows <= mostSplitRows; }
   static constexpr int64_t kFewestRows = 16, kMostSplitRows = 64;
+  /// The same on a CPU, whose tiles may have any power of two of rows.
+  static constexpr int64_t kUsualCpuRows = 4, kMostSplitCpuRows = 16;
   /// The slots of tiles that staging warps have yet to move.
   static constexpr int64_t kRawStages = 2;
 
-  int64_t warps, rows, keys, stages;
+  int64_t warps, rows, keys, stages, mostSplitRows = kMostSplitRows;
   /// What shared memory holds of k and v. Where several warps would each widen
   /// all of a tile, the block does that once, on the way there.
   mlir::Type sharedKey, sharedValue;
@@ -72,13 +75,14 @@ struct Tiling {
   /// [rows, a run of channels].
   Layout output;
   /// Only for warps: [rows, depth], [keys, one fragment's depth] and [a run of
-  /// channels, keys].
+  /// channels, keys]. A CPU has [rows, depth], [keys, depth] and [keys, width].
   Layout query, key, value;
   /// Only for groups: what `scores` is relabelled as, to be an operand, and
   /// the true channels of the sums that this gives.
   Layout weights, product;
 
 private:
+  void chooseForCpu(const Recipe &recipe, int64_t mostRows);
   void chooseForWarps(const Recipe &recipe);
   void chooseForGroups(const Recipe &recipe, const TargetInfo &target);
   Layout byRows(Layout fragment, int64_t columns) const;

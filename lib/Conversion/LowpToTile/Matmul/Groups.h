@@ -29,6 +29,10 @@ public:
   /// Inside a kernel: how many there are, and all of a place but its n.
   Expr countTiles() const;
   TilePlace placeOf(Expr tile) const;
+  /// The row of x for one place along the tiles' m.
+  Expr rowOfX(Expr place) const {
+    return order ? b.loadScalar(order, place) / idsPerRow : place;
+  }
 
 private:
   /// A matmul's list: the count of its tiles, and then three words for each.

@@ -145,7 +145,11 @@ private:
       index = index % (mTiles * nTiles);
     }
     auto [row, n] = locate(index);
-    return {batch,   row * size.m, n, call.m, findWeightBatch(call, batch),
+    return {batch,
+            row * size.m,
+            n,
+            call.m,
+            findWeightBatch(call.op, call.lowering, batch),
             hasTerms};
   }
 

@@ -4,6 +4,7 @@
 #include "../Contract.h"
 #include "../Views.h"
 #include "PackedWeights.h"
+#include "lowp/Dialect/Plan/IR/CpuSchedule.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -86,19 +87,19 @@ static Exprs resultSizes(plan::MatmulOp op, FunctionLowering &lowering,
   return sizes;
 }
 
-Expr findWeightBatch(const Call &call, Expr batch) {
-  plan::WeightSource source(call.op);
+Expr findWeightBatch(plan::MatmulOp op, FunctionLowering &lowering,
+                     Expr batch) {
+  plan::WeightSource source(op);
   GatherOp gather = source.gather;
   if (!gather)
     return batch;
-  Builder &b = call.lowering.run();
-  plan::MatmulOp op = call.op;
-  Buffer gathered = call.lowering.buffer(gather);
+  Builder &b = lowering.run();
+  Buffer gathered = lowering.buffer(gather);
   Exprs coords(gathered.rank());
   Axes(b, gathered, op.getWBatch()).delinearize(batch, coords);
-  return Axes(b, call.lowering.buffer(gather.getInput()), source.batch)
-      .linearize(coordsBeforeGather(gather, call.lowering, gather.getAxis(),
-                                    coords, Expr()));
+  return Axes(b, lowering.buffer(gather.getInput()), source.batch)
+      .linearize(coordsBeforeGather(gather, lowering, gather.getAxis(), coords,
+                                    Expr()));
 }
 
 /// Launches the schedule whose range holds M. Ranges may share a kernel.
@@ -123,6 +124,9 @@ static void switchOnM(const Call &call,
 
 static bool isComplete(plan::MatmulOp op, const TargetInfo &target,
                        plan::ScheduleAttr schedule) {
+  if (target.cpu)
+    return plan::getCpuDot(op) == plan::CpuDot::Floats ||
+           plan::getCpuDot(op) == plan::chooseCpuDot(op, *target.cpu);
   const tile::MmaInstruction *expected =
       plan::PairFormat(op, target, schedule.isByGroup())
           .instruction(schedule.takesXAsA());
@@ -134,7 +138,7 @@ static bool isComplete(plan::MatmulOp op, const TargetInfo &target,
 static LogicalResult lower(plan::MatmulOp op, FunctionLowering &lowering) {
   SmallVector<plan::ScheduleAttr> schedules = plan::getSchedules(op);
   const TargetInfo &target = lowering.target();
-  if (failed(plan::checkSuitsTensorCores(op)))
+  if (failed(plan::checkSuitsTensorCores(op, target.cpu != nullptr)))
     return failure();
   if (schedules.empty() || schedules.back().getMaxM() != 0 ||
       !llvm::all_of(schedules, [&](plan::ScheduleAttr schedule) {
@@ -156,6 +160,10 @@ static LogicalResult lower(plan::MatmulOp op, FunctionLowering &lowering) {
           "and {1} along axis " +
               Twine(axis));
   Results results(op, lowering, resultSizes(op, lowering, xParts.front(), w));
+  if (target.cpu) {
+    launchOnCpu(op, lowering, xParts, results);
+    return success();
+  }
 
   plan::PairFormat pair(op, target, /*byGroup=*/false);
   plan::WeightFormat format =

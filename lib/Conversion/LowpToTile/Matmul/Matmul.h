@@ -25,7 +25,7 @@ struct Call {
 };
 
 /// Inside a kernel: the batch of the stored weights that the result's reads.
-Expr findWeightBatch(const Call &call, Expr batch);
+Expr findWeightBatch(plan::MatmulOp op, FunctionLowering &lowering, Expr batch);
 
 /// Which tile a main loop is for, and its steps [begin, end) along k.
 struct Work {
@@ -44,6 +44,10 @@ Exprs emitGroupLoop(const Work &work);
 /// Launches the kernel of one schedule, which serves no M above `maxM` unless
 /// that is 0.
 void launchMatmul(const Call &call, plan::ScheduleAttr schedule, int64_t maxM);
+
+/// Launches the kernels of a matmul that has a CPU's schedule.
+void launchOnCpu(plan::MatmulOp op, FunctionLowering &lowering,
+                 const Buffers &x, const Results &results);
 
 } // namespace lowp::matmul
 

@@ -307,6 +307,11 @@ BoxPlan::BoxPlan(const BoxRequest &request) {
   // A layout needs an axis, even for a box of one element.
   if (segments.empty())
     segments.push_back({last, 0, 0});
+  // A CPU keeps tiles in row-major order, which must be that of memory.
+  if (!request.sizes.empty() && request.sizes.front().getBuilder().cpu)
+    llvm::sort(segments, [](const Segment &lhs, const Segment &rhs) {
+      return std::pair(lhs.axis, rhs.low) < std::pair(rhs.axis, lhs.low);
+    });
   floats = layoutOfSegments(placements.pop_back_val(), segments);
   for (size_t i = 0; i < placements.size(); i += 2)
     uses.push_back({layoutOfSegments(placements[i], segments),

@@ -204,16 +204,22 @@ void LaunchOp::build(OpBuilder &builder, OperationState &state,
         blocks, arguments);
 }
 
+TypeRange lowp::host::getLaunchedTypes(LLVM::LLVMFuncOp kernel) {
+  ArrayRef<Type> types = kernel.getArgumentTypes();
+  return kernel->hasAttr(kCpuKernelAttrName) && types.size() >= 2
+             ? types.drop_back(2)
+             : types;
+}
+
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   Operation *kernel = symbols.lookupNearestSymbolFrom(*this, getKernel());
   if (!kernel)
     return emitOpError("names no kernel: ") << getKernel();
   auto function = dyn_cast<LLVM::LLVMFuncOp>(kernel);
-  if (function &&
-      TypeRange(function.getArgumentTypes()) != getArguments().getTypes())
+  if (function && getLaunchedTypes(function) != getArguments().getTypes())
     return emitOpError("passes (")
            << getArguments().getTypes() << ") to a kernel that takes ("
-           << function.getArgumentTypes() << ")";
+           << getLaunchedTypes(function) << ")";
   return success();
 }
 

@@ -35,7 +35,8 @@ SmallVector<LLVM::LLVMFuncOp> lowp::host::getKernels(ModuleOp module) {
   SmallVector<LLVM::LLVMFuncOp> kernels;
   if (ModuleOp nested = getKernelsModule(module))
     for (auto function : nested.getOps<LLVM::LLVMFuncOp>())
-      if (function->hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName()))
+      if (function->hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName()) ||
+          function->hasAttr(kCpuKernelAttrName))
         kernels.push_back(function);
   return kernels;
 }

@@ -125,7 +125,7 @@ LogicalResult MatmulOp::verify() {
     return isa<TensorType>(operand.getType()) &&
            !(element.isIntOrFloat() && element.getIntOrFloatBitWidth() <= 8);
   };
-  if (isWide(x) && isWide(w) &&
+  if (isWide(x) && isWide(w) && !getElementTypeOrSelf(x).isF32() &&
       getElementTypeOrSelf(x) != getElementTypeOrSelf(w))
     return emitOpError("needs a w that is a qtensor, or has x's element type "
                        "or one of at most 8 bits");

@@ -36,7 +36,7 @@ static int64_t groupAlong(QTensorType type, ArrayRef<int64_t> axes) {
 }
 
 static std::string checkBlocks(Type operand, ArrayRef<int64_t> axes,
-                               StringRef name) {
+                               StringRef name, StringRef kernel) {
   auto type = dyn_cast<QTensorType>(operand);
   if (!type)
     return "";
@@ -51,15 +51,15 @@ static std::string checkBlocks(Type operand, ArrayRef<int64_t> axes,
   if (axes.size() > 1)
     return llvm::formatv(
         "the {0}' scales may change every {1} contracted elements, but a "
-        "tensor-core kernel needs a multiple of {2}",
-        name, group, kMinGroup);
+        "{3} kernel needs a multiple of {2}",
+        name, group, kMinGroup, kernel);
   return llvm::formatv(
       "the {0} have blocks of {1} along axis {2}, which is contracted, but "
-      "a tensor-core kernel needs a multiple of {3} or '*' there",
-      name, type.getBlock()[axes.front()], axes.front(), kMinGroup);
+      "a {4} kernel needs a multiple of {3} or '*' there",
+      name, type.getBlock()[axes.front()], axes.front(), kMinGroup, kernel);
 }
 
-std::string suitsTensorCores(MatmulOp op) {
+std::string suitsTensorCores(MatmulOp op, bool onCpu) {
   Type x = getStoredElement(op.getX().getType()),
        w = getStoredElement(op.getW().getType());
   auto isNarrow = [](Type type) {
@@ -69,13 +69,16 @@ std::string suitsTensorCores(MatmulOp op) {
     return isNarrow(type) || (isa<Float16Type, BFloat16Type>(type) &&
                               (other == type || isNarrow(other)));
   };
-  if (!suits(x, w) || !suits(w, x))
-    return llvm::formatv(
-        "lowp has no tensor-core instruction for {0} times {1}", x, w);
-  std::string reason = checkBlocks(op.getW().getType(), op.getWK(), "weights");
-  return reason.empty()
-             ? checkBlocks(op.getX().getType(), op.getXK(), "activations")
-             : reason;
+  StringRef kernel = onCpu ? "matmul" : "tensor-core";
+  bool takesFloats = onCpu && x.isF32() && (w == x || suits(w, w));
+  if (!takesFloats && (!suits(x, w) || !suits(w, x)))
+    return llvm::formatv("lowp has no {0} instruction for {1} times {2}",
+                         kernel, x, w);
+  std::string reason =
+      checkBlocks(op.getW().getType(), op.getWK(), "weights", kernel);
+  return reason.empty() ? checkBlocks(op.getX().getType(), op.getXK(),
+                                      "activations", kernel)
+                        : reason;
 }
 
 static int64_t rowsPerScaleOf(QTensorType type, ArrayRef<int64_t> rows) {
@@ -106,8 +109,8 @@ WeightFormat WeightFormat::ofOperand(Type operand, ArrayRef<int64_t> rows,
   return format;
 }
 
-LogicalResult checkSuitsTensorCores(MatmulOp op) {
-  std::string reason = suitsTensorCores(op);
+LogicalResult checkSuitsTensorCores(MatmulOp op, bool onCpu) {
+  std::string reason = suitsTensorCores(op, onCpu);
   if (reason.empty())
     return success();
   InFlightDiagnostic error = emitError(op.getLoc(), reason);

@@ -2,6 +2,8 @@
 
 #include "lowp/Dialect/Plan/IR/WeightSource.h"
 
+#include "lowp/Dialect/Plan/IR/CpuSchedule.h"
+
 using namespace mlir;
 
 namespace lowp::plan {
@@ -70,7 +72,7 @@ WeightSource::WeightSource(MatmulOp op, unsigned index)
 }
 
 bool isPacked(MatmulOp op) {
-  return op.hasHalfX() &&
+  return (op.hasHalfX() || getCpuDot(op)) &&
          llvm::all_of(llvm::seq(op.getNumSums()), [&](unsigned index) {
            return findWeight(WeightSource(op, index).value).has_value();
          });

@@ -2,6 +2,7 @@
 
 #include "Candidates.h"
 
+#include "lowp/Dialect/Plan/IR/CpuSchedule.h"
 #include "lowp/Dialect/Plan/IR/PairFormat.h"
 #include "lowp/Dialect/Plan/Transforms/Passes.h"
 
@@ -214,6 +215,8 @@ static void remarkOnHalves(MatmulOp op, const TargetInfo &target,
 }
 
 static LogicalResult scheduleMatmul(MatmulOp op, const TargetInfo &target) {
+  if (target.cpu)
+    return scheduleForCpu(op, *target.cpu);
   if (failed(checkSuitsTensorCores(op)))
     return failure();
   Scheduler scheduler(op, target);

@@ -116,8 +116,9 @@ static Type chooseAccumulator(EinsumOp op, const Equation &equation) {
 namespace {
 class EinsumPlanner {
 public:
-  explicit EinsumPlanner(EinsumOp op)
-      : op(op), b(op.getLoc(), op), equation(op.getParsedEquation()),
+  EinsumPlanner(EinsumOp op, bool onCpu)
+      : op(op), onCpu(onCpu), b(op.getLoc(), op),
+        equation(op.getParsedEquation()),
         accumulator(chooseAccumulator(op, equation)),
         schedule(op->getAttr(kScheduleAttrName)) {}
 
@@ -200,7 +201,8 @@ private:
                                                accumulator,
                                                schedule,
                                                op.getAccumulateAttr(),
-                                               op.getBatchInvariant()});
+                                               op.getBatchInvariant(),
+                                               onCpu});
       if (product.value) {
         usesTensorCores = true;
         return product.axes == output && product.value.getType() == type
@@ -233,9 +235,10 @@ private:
 
   void remarkOnCudaCores(ArrayRef<Term> inputs, StringRef obstacle) {
     InFlightDiagnostic remark = emitRemark(b.getLoc());
-    remark
-        << (equation.getNumOperands() > 2 ? "a step of this" : "this")
-        << " einsum runs on CUDA cores, which are slower than tensor cores: ";
+    remark << (equation.getNumOperands() > 2 ? "a step of this" : "this")
+           << (onCpu ? StringRef(kRunsOnGeneralKernel)
+                     : " einsum runs on CUDA cores, which are slower than "
+                       "tensor cores: ");
     if (!accumulator.isF64() && llvm::any_of(inputs, [&](const Term &term) {
           return !llvm::is_contained(op.getInputs(), term.value);
         }))
@@ -278,6 +281,7 @@ private:
   }
 
   EinsumOp op;
+  bool onCpu;
   ImplicitLocOpBuilder b;
   Equation equation;
   Type accumulator;
@@ -286,13 +290,15 @@ private:
 };
 
 struct EinsumToMatmul : plan::impl::EinsumToMatmulPassBase<EinsumToMatmul> {
+  using Base::Base;
+
   void runOnOperation() override {
     getOperation().walk([&](EinsumOp op) {
-      if (failed(EinsumPlanner(op).rewrite()))
+      if (failed(EinsumPlanner(op, cpu).rewrite()))
         signalPassFailure();
     });
     getOperation().walk([&](GroupedEinsumOp op) {
-      if (failed(planGrouped(op)))
+      if (failed(planGrouped(op, cpu)))
         signalPassFailure();
     });
   }

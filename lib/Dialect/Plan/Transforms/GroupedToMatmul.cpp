@@ -8,8 +8,9 @@ using namespace mlir;
 
 namespace lowp::plan {
 
-static std::string findObstacle(GroupedEinsumOp op, MatmulOp matmul) {
-  if (std::string obstacle = suitsTensorCores(matmul); !obstacle.empty())
+static std::string findObstacle(GroupedEinsumOp op, MatmulOp matmul,
+                                bool onCpu) {
+  if (std::string obstacle = suitsTensorCores(matmul, onCpu); !obstacle.empty())
     return obstacle + "; make x f16, bf16 or narrow, and any blocks along the "
                       "summed axis a multiple of 16";
   int64_t k = getTensorShape(op.getW().getType())[op.getWKAxis()];
@@ -22,7 +23,7 @@ static std::string findObstacle(GroupedEinsumOp op, MatmulOp matmul) {
   return "";
 }
 
-LogicalResult planGrouped(GroupedEinsumOp op) {
+LogicalResult planGrouped(GroupedEinsumOp op, bool onCpu) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   Grouping grouping = op.isMasked() ? Grouping::Masked : Grouping::Contiguous;
   if (op.getIds())
@@ -40,7 +41,7 @@ LogicalResult planGrouped(GroupedEinsumOp op) {
       GroupingAttr::get(b.getContext(), grouping), op.getAccumulateAttr(),
       op.getBatchInvariant());
   Attribute schedule = op->getAttr(kScheduleAttrName);
-  std::string obstacle = findObstacle(op, matmul);
+  std::string obstacle = findObstacle(op, matmul, onCpu);
   if (obstacle.empty()) {
     if (schedule)
       matmul->setAttr(kScheduleAttrName, schedule);
@@ -54,10 +55,11 @@ LogicalResult planGrouped(GroupedEinsumOp op) {
     return emitError(op.getLoc())
            << "this einsum has a lowp.schedule, but no tensor-core kernel to "
               "apply it to; remove the schedule";
-  emitRemark(op.getLoc())
-      << "this grouped einsum runs on CUDA cores, which are "
-         "much slower than tensor cores: "
-      << obstacle;
+  emitRemark(op.getLoc()) << "this grouped"
+                          << (onCpu ? StringRef(kRunsOnGeneralKernel)
+                                    : " einsum runs on CUDA cores, which are "
+                                      "much slower than tensor cores: ")
+                          << obstacle;
   return success();
 }
 

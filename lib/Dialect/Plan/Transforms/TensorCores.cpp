@@ -201,7 +201,7 @@ public:
     MatmulOp matmul = buildMatmul(b, rows, columns, factors);
     made.push_back(matmul);
 
-    std::string obstacle = suitsTensorCores(matmul);
+    std::string obstacle = suitsTensorCores(matmul, product.onCpu);
     if (!obstacle.empty()) {
       for (Operation *op : llvm::reverse(made))
         op->erase();
@@ -223,6 +223,9 @@ private:
     Type ofX = getElementTypeOrSelf(x.value);
     Type ofW = getElementTypeOrSelf(w.value);
     bool decoded = isa<QTensorType>(ofW) || ofW.getIntOrFloatBitWidth() <= 8;
+    if (product.onCpu && equation.getNumOperands() == 2 && ofX.isF32() &&
+        (decoded || ofW.isF32() || isHalfFloat(ofW)))
+      return ofX;
     Builder b(ofX.getContext());
     for (Type type : {b.getF16Type(), b.getBF16Type()})
       if ((decoded || ofW == type) &&

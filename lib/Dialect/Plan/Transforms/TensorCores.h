@@ -21,6 +21,7 @@ struct PairProduct {
   AccumulateAttr accumulate;
   /// Whether no choice may depend on a size that is not summed.
   bool batchInvariant;
+  bool onCpu;
 };
 
 struct MatmulAttempt {
@@ -38,11 +39,15 @@ MatmulAttempt tryMatmul(mlir::ImplicitLocOpBuilder &b,
                         const PairProduct &product);
 
 /// Makes a matmul of `op`, or else leaves it for CUDA cores with a remark.
-mlir::LogicalResult planGrouped(GroupedEinsumOp op);
+mlir::LogicalResult planGrouped(GroupedEinsumOp op, bool onCpu);
 
 /// Gives a new matmul the epilogue that rounds its sum to its type, after
 /// multiplying by its one input if it has one.
 void beginEpilogue(MatmulOp op);
+
+/// What a remark says of a step that gets no matmul on a CPU.
+constexpr llvm::StringLiteral kRunsOnGeneralKernel =
+    " einsum runs on the general kernel, which is slower than a matmul's: ";
 
 constexpr llvm::StringLiteral kSumsMayWrap =
     "its integer sums may pass 2^31; make the summed sizes static and smaller, "

@@ -26,8 +26,8 @@ Exprs Builder::operator()(ValueRange values) {
 }
 
 static Expr makeConstant(Builder &b, Type type, TypedAttr scalar) {
-  if (auto tensor = dyn_cast<RankedTensorType>(type))
-    scalar = DenseElementsAttr::get(tensor, Attribute(scalar));
+  if (auto shaped = dyn_cast<ShapedType>(type))
+    scalar = DenseElementsAttr::get(shaped, Attribute(scalar));
   return {b, arith::ConstantOp::create(b, scalar)};
 }
 

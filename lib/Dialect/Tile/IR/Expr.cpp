@@ -1,6 +1,7 @@
 //===- Expr.cpp - Arithmetic on scalars and tiles -------------------------===//
 
 #include "lowp/Dialect/Tile/IR/Builder.h"
+#include "lowp/Dialect/Tile/IR/Vectors.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -17,7 +18,9 @@ static bool isFloat(Expr expr) { return isa<FloatType>(expr.element()); }
 static void unify(ArrayRef<Expr *> operands) {
   Type widest = operands.front()->element();
   const Layout *layout = nullptr;
+  int64_t lanes = 0;
   for (Expr *operand : operands) {
+    lanes = std::max(lanes, lanesOf(*operand));
     if (elementBits(operand->type()) > elementBits(widest))
       widest = operand->element();
     if (isa<TensorType>(operand->type()))
@@ -27,6 +30,8 @@ static void unify(ArrayRef<Expr *> operands) {
     *operand = operand->to(widest);
     if (layout && !isa<TensorType>(operand->type()))
       *operand = operand->getBuilder().broadcast(*operand, *layout);
+    if (lanes != 0)
+      *operand = splat(*operand, lanes);
   }
 }
 
@@ -85,6 +90,8 @@ Expr select(Expr condition, Expr ifTrue, Expr ifFalse) {
   Builder &b = condition.getBuilder();
   if (isa<TensorType>(condition.type()))
     ifTrue = b.broadcast(ifTrue, condition.layout());
+  if (int64_t lanes = lanesOf(condition))
+    ifTrue = splat(ifTrue, lanes);
   unify({&ifTrue, &ifFalse});
   return b(b.createOrFold<arith::SelectOp>(Value(condition), Value(ifTrue),
                                            Value(ifFalse)));
@@ -136,6 +143,7 @@ static Expr castWith(Expr source, Type element) {
 }
 
 Expr Expr::to(Type target) const {
+  target = getElementTypeOrSelf(target);
   if (target == element())
     return *this;
   int64_t from = elementBits(type()), to = elementBits(target);

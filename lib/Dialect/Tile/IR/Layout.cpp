@@ -107,6 +107,17 @@ Layout Layout::blocked(ArrayRef<int64_t> shape, int64_t vector,
   return layout;
 }
 
+Layout Layout::inOrder(ArrayRef<int64_t> shape, int64_t numWarps) {
+  unsigned rank = shape.size();
+  Layout layout{{},
+                Bases(kLaneBits, Coord(rank, 0)),
+                basesAlong(rank, 0, 1, std::min(numWarps, evenPart(shape[0]))),
+                Coord(rank, 1)};
+  for (unsigned axis = rank; axis-- > 0;)
+    layout = layout.resized(axis, shape[axis]);
+  return layout;
+}
+
 Coord Layout::extent() const {
   Coord extent(rank(), 1);
   for (const Bases *bases : {&registers, &lanes, &warps})

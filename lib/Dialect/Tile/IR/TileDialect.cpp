@@ -137,6 +137,9 @@ const Layout &layoutOf(Type tile) {
 }
 
 Type withElement(Type like, Type element) {
+  element = getElementTypeOrSelf(element);
+  if (auto vector = dyn_cast<VectorType>(like))
+    return vector.clone(element);
   auto tensor = dyn_cast<RankedTensorType>(like);
   return tensor ? RankedTensorType::get(tensor.getShape(), element,
                                         tensor.getEncoding())

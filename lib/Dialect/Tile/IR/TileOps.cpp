@@ -279,6 +279,15 @@ LogicalResult ReduceOp::verify() {
   return verifySameThreads(*this, expected, layoutOf(getResult()));
 }
 
+LogicalResult ProductOp::verify() {
+  ArrayRef<int64_t> a = getA().getType().getShape(),
+                    b = getB().getType().getShape();
+  if (a.size() != 2 || b.size() != 2 || a[1] != b[1] ||
+      !getType().getShape().equals({a[0], b[0]}))
+    return emitOpError("takes [m, k] and [n, k], and gives [m, n]");
+  return success();
+}
+
 LogicalResult WidenOp::verify() {
   return verifyAlike(*this, getSource(), getResult());
 }

@@ -19,6 +19,17 @@ constexpr llvm::StringLiteral kKernelsModuleName = "kernels";
 /// The attribute of the top module that names the target it was lowered for.
 constexpr llvm::StringLiteral kTargetAttrName = "lowp.target";
 
+/// On the top module of a CPU target: its code is to run on this processor,
+/// with plain arithmetic in place of the target's own instructions.
+constexpr llvm::StringLiteral kEmulatedAttrName = "lowp_host.emulated";
+
+/// On a lowered kernel for a CPU. Its last two parameters are then its block
+/// and its scratch, which the runtime gives.
+constexpr llvm::StringLiteral kCpuKernelAttrName = "lowp_host.cpu_kernel";
+
+/// The parameters of a lowered kernel that its launches give.
+mlir::TypeRange getLaunchedTypes(mlir::LLVM::LLVMFuncOp kernel);
+
 /// `!llvm.ptr<1>`, which host code passes on and never dereferences.
 mlir::LLVM::LLVMPointerType getPointerType(mlir::MLIRContext *context);
 

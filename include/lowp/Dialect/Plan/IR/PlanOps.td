@@ -20,7 +20,8 @@ def Plan_MatmulOp : Op<Plan_Dialect, "matmul",
     axes play those roles, outermost first. Lists of one role pair up in order,
     and each axis is in one list. `k` has at least one axis, and the others any
     number. An operand's `m` or `n` may begin with axes of size 1 that the result
-    lacks. Where both operands have more than 8 bits, they have one type.
+    lacks. Where both operands have more than 8 bits, they have one type, unless
+    x is f32, which only a CPU takes.
 
     A second weight after `and`, of w's type, gives a second sum of the same x.
     With `groups`, the op is the `lowp.grouped_einsum` of that form, and w's one

@@ -12,10 +12,11 @@ namespace lowp::plan {
 /// products.
 constexpr int64_t kMaxGroup = 128;
 
-/// Why the tensor-core kernel cannot take `op`; empty if it can.
-std::string suitsTensorCores(MatmulOp op);
+/// Why the tensor-core kernel, or a CPU's in its place, cannot take `op`; empty
+/// if it can.
+std::string suitsTensorCores(MatmulOp op, bool onCpu = false);
 /// The same, as an error.
-mlir::LogicalResult checkSuitsTensorCores(MatmulOp op);
+mlir::LogicalResult checkSuitsTensorCores(MatmulOp op, bool onCpu = false);
 
 /// In a group along k,
 ///

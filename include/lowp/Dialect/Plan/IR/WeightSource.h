@@ -36,8 +36,8 @@ struct WeightSource {
   llvm::SmallVector<int64_t> batch, n, k;
 };
 
-/// Whether `prepare` packs the op's weights. Only a kernel that decodes them to
-/// the 16 bits of x gains from that.
+/// Whether `prepare` packs the op's weights. On a GPU, only a kernel that
+/// decodes them to the 16 bits of x gains from that.
 bool isPacked(MatmulOp op);
 
 /// Whether `use` is a matmul's `w`, and a gather that its kernel follows.

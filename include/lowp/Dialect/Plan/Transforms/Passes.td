@@ -32,6 +32,8 @@ def EinsumToMatmulPass : Pass<"lowp-einsum-to-matmul", "::mlir::ModuleOp"> {
     say why a matrix product gets no tensor cores. Dynamic sizes that must agree
     get a `lowp_plan.require_equal`.
   }];
+  let options = [Option<"cpu", "cpu", "bool", "false",
+                        "Plan for a CPU, whose matmul also takes an f32 x">];
   let dependentDialects = ["::lowp::plan::PlanDialect", "::mlir::arith::ArithDialect",
                            "::mlir::tensor::TensorDialect"];
 }
@@ -71,7 +73,7 @@ def SchedulePass : Pass<"lowp-schedule", "::mlir::ModuleOp"> {
     Writes the choice as `lowp.schedule`. A dynamic M gets a list, which the host
     switches on. A schedule that is already there is checked and completed.
   }];
-  let options = [Option<"target", "target", "std::string", "", "The GPU to plan for">];
+  let options = [Option<"target", "target", "std::string", "", "The target to plan for">];
 }
 
 #endif // LOWP_PLAN_PASSES

@@ -23,8 +23,8 @@ namespace lowp::tile {
 
 class Builder;
 
-/// A scalar or a tile, with arithmetic that emits `arith` ops and folds. Where
-/// operands differ, a scalar is splat and the narrower integer is
+/// A scalar, a vector or a tile, with arithmetic that emits `arith` ops and
+/// folds. Where operands differ, a scalar is splat and the narrower integer is
 /// sign-extended. Integers are signed, except that `/`, `%` and `>>` take
 /// non-negative values.
 class Expr {
@@ -180,6 +180,9 @@ public:
 
   /// The architecture that kernels are for, such as 89, or 0 for any.
   int sm = 0;
+  /// Set if they are for a CPU, and whether that is only emulated.
+  const CpuInfo *cpu = nullptr;
+  bool emulatesCpu = false;
 
 private:
   mlir::Value maskFor(Expr mask, Expr offsets);

@@ -67,6 +67,11 @@ struct Layout {
   static Layout blocked(llvm::ArrayRef<int64_t> shape, int64_t vector,
                         int64_t numWarps);
 
+  /// For a CPU, which has no lanes: registers hold the tile in row-major order.
+  /// Warps take the low bits of its first axis, up to `numWarps` of them, only
+  /// so that it may be larger than a thread's registers.
+  static Layout inOrder(llvm::ArrayRef<int64_t> shape, int64_t numWarps = 1);
+
   unsigned rank() const { return repeats.size(); }
   Coord extent() const;
   Coord shape() const;

@@ -64,7 +64,7 @@ const Layout &layoutOf(mlir::Type tile);
 inline const Layout &layoutOf(mlir::Value tile) {
   return layoutOf(tile.getType());
 }
-/// `element` if `like` is a scalar, and otherwise a tile of it, laid out alike.
+/// `element` if `like` is a scalar, and otherwise a like tile or vector of it.
 mlir::Type withElement(mlir::Type like, mlir::Type element);
 /// The width of a scalar, or of a tile's elements.
 inline int64_t elementBits(mlir::Type type) {

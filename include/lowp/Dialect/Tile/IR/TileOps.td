@@ -387,5 +387,6 @@ def Tile_MmaOp : Tile_Op<"mma", [Pure, AllTypesMatch<["acc", "result"]>]> {
 
 include "lowp/Dialect/Tile/IR/GroupOps.td"
 include "lowp/Dialect/Tile/IR/CopyOps.td"
+include "lowp/Dialect/Tile/IR/CpuOps.td"
 
 #endif // LOWP_TILE_OPS

@@ -1,7 +1,8 @@
-//===- GpuCompile.cpp - Picks a device, compiles and loads ----------------===//
+//===- DeviceCompile.cpp - Picks a device, compiles and loads -------------===//
 
 #include "Cache.h"
-#include "Gpu.h"
+#include "Device.h"
+#include "lowp/Dialect/Host/IR/HostDialect.h"
 #include "lowp/Driver/Steps.h"
 #include "lowp/Pipeline/Pipeline.h"
 #include "lowp/Target/HostCode.h"
@@ -42,7 +43,7 @@ static const OpenedDevice &getSimulator() {
 const char *lowpDefaultTarget() {
   const LowpDevice *gpu = getGpu().device;
   if (!gpu)
-    return "ref";
+    return "cpu";
   // The runtime has checked that the driver has these.
   auto *getDevice = reinterpret_cast<int (*)(int *, int)>(
       lowpDriverSymbol(gpu, "cuDeviceGet"));
@@ -52,12 +53,12 @@ const char *lowpDefaultTarget() {
   int id = 0, major = 0, minor = 0;
   if (getDevice(&id, 0) != 0 || getAttribute(&major, kMajor, id) != 0 ||
       getAttribute(&minor, kMinor, id) != 0)
-    return "ref";
+    return "cpu";
   const int sm = (major * 10) + minor;
   for (const TargetInfo &target : llvm::reverse(knownTargets()))
     if (target.name.ends_with("a") ? sm == target.sm : sm >= target.sm)
       return target.name.data();
-  return "ref";
+  return "cpu";
 }
 
 /// LLVM's registry of targets has no lock, so it is filled before any use.
@@ -66,6 +67,8 @@ static void registerLlvmTargets() {
   std::call_once(once, [] {
     llvm::InitializeNativeTarget();
     LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeAArch64TargetInfo();
   });
 }
 
@@ -78,6 +81,8 @@ static FailureOr<std::string> compileObject(Parsed parsed, StringRef target,
   buildPipeline(passes, {.target = target.str()});
   if (failed(passes.run(*parsed.module)))
     return failure();
+  if (lookupCpu(target))
+    return emitHostObject(std::move(parsed.module), {});
   const FailureOr<std::string> ptx =
       translateKernels(*parsed.module, KernelFormat::Ptx);
   if (failed(ptx))
@@ -99,9 +104,13 @@ compileThroughCache(Parsed parsed, StringRef source,
                     bool &wasCached, Log log) {
   if (!options.cacheFolder || !*options.cacheFolder)
     return compileObject(std::move(parsed), options.target, ptxas, log);
+  // Machines with different processors may share a folder.
+  std::string target = lookupTarget(options.target)->name.str();
+  if (parsed.module.get()->hasAttr(host::kEmulatedAttrName))
+    target += " on " + std::string(hostCpu().name);
   const CacheEntry entry(options.cacheFolder,
                          {source, options.sourceName, parsed.function.getName(),
-                          options.target, identifyFile(ptxas)});
+                          target, identifyFile(ptxas)});
   if (std::optional<std::string> object = entry.load(log)) {
     wasCached = true;
     return std::move(*object);
@@ -149,11 +158,33 @@ static LowpStatus place(const LowpDevice *gpu, LowpPlacement placement,
   return log.check(loadOnDevice(getSimulator().device, loaded));
 }
 
-LowpStatus capi::makeGpuExecutor(Parsed parsed, StringRef source,
-                                 const LowpCompileOptions &options,
-                                 std::unique_ptr<Executor> &executor, Log log) {
+static LowpStatus placeOnCpu(LoadedModule &loaded, Log log) {
+  static const OpenedDevice cpu(LOWP_DEVICE_CPU);
+  loaded.isOnCpu = true;
+  LOWP_TRY(log.check(loadOnDevice(cpu.device, loaded)));
+  if (*lowpLoadNote(loaded.module.get()))
+    log.add(LOWP_WARNING, lowpLoadNote(loaded.module.get()));
+  return LOWP_OK;
+}
+
+LowpStatus capi::makeKernelExecutor(Parsed parsed, StringRef source,
+                                    const LowpCompileOptions &options,
+                                    std::unique_ptr<Executor> &executor,
+                                    Log log) {
+  const CpuInfo *cpu = lookupCpu(options.target);
+  if (cpu && options.placement == LOWP_ON_GPU)
+    return log.refuse("target '" + Twine(options.target) +
+                      "' cannot run on a GPU; name a GPU target");
+  const bool emulates = cpu && (options.placement == LOWP_ON_SIMULATOR ||
+                                !findLacking(*cpu).empty());
+  if (emulates)
+    parsed.module.get()->setAttr(host::kEmulatedAttrName,
+                                 UnitAttr::get(parsed.context.get()));
+  if (emulates && options.placement == LOWP_ON_ANY)
+    log.add(LOWP_REMARK, "this processor emulates " + Twine(options.target) +
+                             ", since it lacks " + findLacking(*cpu));
   const LowpDevice *gpu =
-      options.placement == LOWP_ON_SIMULATOR ? nullptr : getGpu().device;
+      cpu || options.placement == LOWP_ON_SIMULATOR ? nullptr : getGpu().device;
   if (!gpu && options.placement == LOWP_ON_GPU)
     return log.fail(LOWP_NO_DEVICE, "cannot use a GPU: " + getGpu().problem);
   std::string ptxas;
@@ -173,7 +204,9 @@ LowpStatus capi::makeGpuExecutor(Parsed parsed, StringRef source,
   LoadedModule loaded;
   if (llvm::Error error = loadHostObject(*object).moveInto(loaded.descriptor))
     return log.fail(LOWP_INCOMPATIBLE, llvm::toString(std::move(error)));
-  LOWP_TRY(place(gpu, options.placement, loaded, log));
+  loaded.isSimulated = emulates;
+  LOWP_TRY(cpu ? placeOnCpu(loaded, log)
+               : place(gpu, options.placement, loaded, log));
   executor = makeDeviceExecutor(std::move(loaded));
   executor->info.wasCached = wasCached;
   return LOWP_OK;

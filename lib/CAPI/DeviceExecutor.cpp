@@ -1,6 +1,6 @@
-//===- GpuExecutor.cpp - Calls kernels on arrays in host memory -----------===//
+//===- DeviceExecutor.cpp - Calls kernels on arrays in host memory --------===//
 
-#include "Gpu.h"
+#include "Device.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -21,19 +21,21 @@ static LowpStatus refuseBytes(int64_t bytes, Log log) {
 
 static LowpStatus allocateOn(const LoadedModule &loaded, int64_t bytes,
                              DeviceMemory &memory, Log log) {
-  // The system promises the simulator more memory than it has, and kills the
-  // process that uses it.
-  static std::atomic<int64_t> simulatedBytes = 0;
-  const int64_t counted = loaded.isSimulated ? bytes : 0;
-  if (counted >=
-      (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) - simulatedBytes)
+  if (bytes == 0)
+    return LOWP_OK;
+  // The system promises more memory than it has, and kills the process that
+  // uses it.
+  static const int64_t total = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  static std::atomic<int64_t> hostBytes = 0;
+  const int64_t counted = loaded.isSimulated || loaded.isOnCpu ? bytes : 0;
+  if (counted >= total - hostBytes)
     return refuseBytes(bytes, log);
   void *address = nullptr;
   LOWP_TRY(log.check(lowpAllocate(loaded.device, bytes, &address)));
-  simulatedBytes += counted;
+  hostBytes += counted;
   memory.reset(address, [device = loaded.device, counted](void *allocated) {
     lowpFree(device, allocated);
-    simulatedBytes -= counted;
+    hostBytes -= counted;
   });
   return LOWP_OK;
 }
@@ -47,6 +49,19 @@ struct DevicePart {
     slotBits = part.bits;
     bytes = getRowMajorBytes(sizes, slotBits);
     return allocateOn(loaded, bytes, memory, log);
+  }
+
+  /// Takes the caller's own memory, if a CPU's fastest kernels can use that.
+  bool borrow(const LoadedModule &loaded, const LowpPart &slot,
+              const LowpPart &part, const Array &array) {
+    constexpr uintptr_t kAlignment = 16;
+    if (!loaded.isOnCpu || slot.bits != part.bits ||
+        !array.isDense(part.bits) ||
+        reinterpret_cast<uintptr_t>(array.data) % kAlignment != 0)
+      return false;
+    sizes = array.sizes;
+    memory = DeviceMemory(DeviceMemory(), array.data);
+    return isBorrowed = true;
   }
 
   /// `part` is the signature's, whose elements may be narrower than the slots.
@@ -68,6 +83,8 @@ struct DevicePart {
 
   LowpStatus download(const LowpDevice *device, const LowpPart &part,
                       const Array &to, Log log) const {
+    if (isBorrowed)
+      return LOWP_OK;
     if (slotBits == part.bits && to.isDense(slotBits))
       return log.check(lowpCopyToHost(device, to.data, memory.get(), bytes));
     auto staged = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(bytes);
@@ -84,9 +101,10 @@ struct DevicePart {
   int64_t slotBits = 0;
   int64_t bytes = 0;
   DeviceMemory memory;
+  bool isBorrowed = false;
 };
 
-using DeviceParts = SmallVector<DevicePart, 0>;
+using DeviceParts = SmallVector<DevicePart, 6>;
 
 struct DeviceWeights final : LowpWeights {
   /// One for each argument part. A repacked one has only its sizes.
@@ -110,7 +128,7 @@ public:
   explicit DeviceExecutor(LoadedModule module)
       : loaded(std::move(module)), entry(loaded.descriptor->entries[0]) {
     info.target = loaded.descriptor->target;
-    info.device = loaded.isSimulated ? "sim" : "gpu";
+    info.device = loaded.isSimulated ? "sim" : loaded.isOnCpu ? "cpu" : "gpu";
     info.descriptor = loaded.descriptor.get();
   }
 
@@ -118,7 +136,8 @@ public:
                      std::unique_ptr<LowpWeights> &weights,
                      Log log) const override;
   LowpStatus run(ArrayRef<Array> arrays, const LowpWeights &weights,
-                 std::unique_ptr<LowpResults> &results, Log log) const override;
+                 ArrayRef<Array> into, std::unique_ptr<LowpResults> &results,
+                 Log log) const override;
 
 private:
   LowpStatus upload(LowpUse use, ArrayRef<Array> arrays, DeviceParts &parts,
@@ -132,8 +151,10 @@ private:
 
 } // namespace
 
-static SmallVector<LowpTensor> viewParts(const DeviceParts &parts) {
-  return llvm::map_to_vector(parts, [](const DevicePart &part) {
+using Tensors = SmallVector<LowpTensor, 8>;
+
+static Tensors viewParts(const DeviceParts &parts) {
+  return llvm::map_to_vector<8>(parts, [](const DevicePart &part) {
     return LowpTensor{part.memory.get(), std::ssize(part.sizes),
                       part.sizes.data()};
   });
@@ -156,6 +177,13 @@ LowpStatus DeviceExecutor::upload(LowpUse use, ArrayRef<Array> arrays,
                                   DeviceParts &parts, Log log) const {
   for (auto [index, part] : llvm::enumerate(signature.arguments.parts)) {
     if (part.use != use)
+      continue;
+    // What a call updates, and what outlives it, must be a copy.
+    const bool mayBorrow =
+        use == LOWP_USE_PLAIN ? !llvm::is_contained(signature.ties, index)
+                              : entry.arguments[index].use == LOWP_USE_PREPARED;
+    if (mayBorrow && parts[index].borrow(loaded, entry.arguments[index], part,
+                                         arrays[index]))
       continue;
     parts[index].sizes = arrays[index].sizes;
     LOWP_TRY(parts[index].allocate(loaded, entry.arguments[index], log));
@@ -180,7 +208,7 @@ LowpStatus DeviceExecutor::prepare(ArrayRef<Array> arrays,
   auto made = std::make_unique<DeviceWeights>();
   made->parts.resize(arrays.size());
   LOWP_TRY(upload(LOWP_USE_WEIGHT, arrays, made->parts, log));
-  const SmallVector<LowpTensor> arguments = viewParts(made->parts);
+  const Tensors arguments = viewParts(made->parts);
   const LowpModule *module = loaded.module.get();
   LowpCall call = startCall(arguments, log);
   LOWP_TRY(log.check(lowpPreparedSize(module, &call, &call.prepared.bytes)));
@@ -197,13 +225,13 @@ LowpStatus DeviceExecutor::prepare(ArrayRef<Array> arrays,
 }
 
 LowpStatus DeviceExecutor::run(ArrayRef<Array> arrays,
-                               const LowpWeights &weights,
+                               const LowpWeights &weights, ArrayRef<Array> into,
                                std::unique_ptr<LowpResults> &results,
                                Log log) const {
   const auto &kept = static_cast<const DeviceWeights &>(weights);
   DeviceParts parts = kept.parts;
   LOWP_TRY(upload(LOWP_USE_PLAIN, arrays, parts, log));
-  const SmallVector<LowpTensor> arguments = viewParts(parts);
+  const Tensors arguments = viewParts(parts);
   const LowpModule *module = loaded.module.get();
   LowpCall call = startCall(arguments, log);
   call.prepared = kept.prepared;
@@ -212,6 +240,12 @@ LowpStatus DeviceExecutor::run(ArrayRef<Array> arrays,
   made->device = loaded.device;
   made->parts.resize(entry.resultCount);
   for (auto [index, part] : llvm::enumerate(made->parts)) {
+    if (!into.empty() && !signature.ties[index] &&
+        part.borrow(loaded, entry.results[index],
+                    signature.results.parts[index], into[index])) {
+      made->sizes.push_back(part.sizes);
+      continue;
+    }
     part.sizes.resize(entry.results[index].rank);
     LOWP_TRY(
         log.check(lowpResultSizes(module, &call, index, part.sizes.data())));
@@ -221,7 +255,7 @@ LowpStatus DeviceExecutor::run(ArrayRef<Array> arrays,
       LOWP_TRY(part.allocate(loaded, entry.results[index], log));
     made->sizes.push_back(part.sizes);
   }
-  const SmallVector<LowpTensor> outputs = viewParts(made->parts);
+  const Tensors outputs = viewParts(made->parts);
   call.resultCount = entry.resultCount;
   call.results = outputs.data();
 

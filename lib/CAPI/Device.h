@@ -1,7 +1,7 @@
-//===- Gpu.h - Kernels on a GPU or the simulator ----------------*- C++ -*-===//
+//===- Device.h - Kernels on a GPU, the simulator or a CPU ------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CAPI_GPU_H
-#define LOWP_LIB_CAPI_GPU_H
+#ifndef LOWP_LIB_CAPI_DEVICE_H
+#define LOWP_LIB_CAPI_DEVICE_H
 
 #include "Executor.h"
 
@@ -11,7 +11,7 @@ namespace lowp::capi {
 struct LoadedModule {
   std::shared_ptr<const LowpDescriptor> descriptor;
   const LowpDevice *device = nullptr;
-  bool isSimulated = false;
+  bool isSimulated = false, isOnCpu = false;
   std::unique_ptr<LowpModule, decltype(&lowpUnload)> module{nullptr,
                                                             lowpUnload};
 };
@@ -21,4 +21,4 @@ std::unique_ptr<Executor> makeDeviceExecutor(LoadedModule loaded);
 
 } // namespace lowp::capi
 
-#endif // LOWP_LIB_CAPI_GPU_H
+#endif // LOWP_LIB_CAPI_DEVICE_H

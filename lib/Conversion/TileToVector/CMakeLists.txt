@@ -1,0 +1,1 @@
+lowp_library(LowpTileToVector *.cpp LINK LowpTileDialect)

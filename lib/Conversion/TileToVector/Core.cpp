@@ -1,0 +1,268 @@
+//===- Core.cpp - Loops over chunks, and the values of formulas -----------===//
+
+#include "Core.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+#include <cmath>
+#include <numbers>
+
+using namespace mlir;
+
+namespace lowp::tile {
+
+Coord shapeOf(Value tile) {
+  auto shared = dyn_cast<SharedType>(tile.getType());
+  return Coord(shared ? shared.getShape()
+                      : cast<TensorType>(tile.getType()).getShape());
+}
+
+//===----------------------------------------------------------------------===//
+// Scratch
+//===----------------------------------------------------------------------===//
+
+Expr Core::reserve(int64_t bytes) {
+  constexpr int64_t kLine = 64;
+  return b.advance(
+      scratch, b.i64(std::exchange(used, used + llvm::alignTo(bytes, kLine))));
+}
+
+TileBuffer Core::allocate(Type element, ArrayRef<int64_t> shape) {
+  TileBuffer buffer{{}, element, Coord(computeStrides(shape))};
+  for (auto [stride, size] : llvm::zip_equal(buffer.strides, shape))
+    stride = size == 1 ? 0 : stride;
+  buffer.pointer =
+      reserve(llvm::product_of(shape) * elementBits(buffer.storedType()) / 8);
+  return buffer;
+}
+
+void Core::copy(Value tile, ArrayRef<int64_t> shape, const TileBuffer &target) {
+  forEachChunk(
+      shape, lanesFrom(shape, shape.size() - 1, width()),
+      [&](const Chunk &chunk) { target.write(chunk, evaluate(tile, chunk)); });
+}
+
+TileBuffer Core::inMemory(Value tile) {
+  if (buffers.contains(tile))
+    return buffers.at(tile);
+  Coord shape = varyingShape(tile);
+  TileBuffer buffer = allocate(getElementTypeOrSelf(tile), shape);
+  copy(tile, shape, buffer);
+  return buffer;
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+void Core::inScope(function_ref<void()> body) {
+  llvm::SaveAndRestore outerValues(values);
+  llvm::SaveAndRestore outerSlopes(slopes);
+  body();
+}
+
+Exprs Core::loop(Expr count, ArrayRef<Expr> initial,
+                 function_ref<Exprs(Expr, Exprs)> body) {
+  auto scoped = [&](Expr index, Exprs carried) {
+    inScope([&] { carried = body(index, carried); });
+    return carried;
+  };
+  return count.constant() == 1 ? scoped(b.i32(0), Exprs(initial))
+                               : b.loop(b.i32(0), count, initial, scoped);
+}
+
+void Core::when(Expr condition, function_ref<void()> then,
+                function_ref<void()> otherwise) {
+  // Arithmetic on elements that do not exist may have given poison.
+  if (!condition.constant())
+    condition = b(LLVM::FreezeOp::create(b, Value(condition)));
+  b.when(
+      condition, [&] { inScope(then); },
+      [&] {
+        if (otherwise)
+          inScope(otherwise);
+      });
+}
+
+void Core::forEachChunk(const Chunk &first, ArrayRef<Digit> digits,
+                        function_ref<void(const Chunk &)> body) {
+  // A long last digit gets a loop of its own, so that the others' arithmetic is
+  // hoisted.
+  constexpr int64_t kLongDigit = 4;
+  bool isNested = digits.size() > 1 && digits.back().count >= kLongDigit;
+  ArrayRef<Digit> outer = digits.drop_back(isNested ? 1 : 0);
+  loop(b.i32(countOf(outer)), {}, [&](Expr index, const Exprs &) {
+    Chunk chunk = advanced(first, outer, index);
+    if (isNested)
+      forEachChunk(chunk, digits.back(), body);
+    else
+      body(chunk);
+    return Exprs();
+  });
+}
+
+void Core::forEachChunk(ArrayRef<int64_t> shape, const Bases &lanes,
+                        function_ref<void(const Chunk &)> body) {
+  forEachChunk(Chunk::first(b, shape.size(), lanes), digitsOf(shape, lanes),
+               body);
+}
+
+//===----------------------------------------------------------------------===//
+// Formulas
+//===----------------------------------------------------------------------===//
+
+Coord Core::varyingShape(ArrayRef<Value> tiles) {
+  Coord shape;
+  for (Value tile : tiles) {
+    if (!tile || !isa<TensorType, SharedType>(tile.getType()))
+      continue;
+    Coord own = varyingShape(tile);
+    shape.resize(own.size(), 1);
+    for (auto [size, other] : llvm::zip_equal(shape, own))
+      size = std::max(size, other);
+  }
+  return shape;
+}
+
+Coord Core::varyingShape(Value tile) {
+  Coord shape = shapeOf(tile), varies(shape.size(), 1);
+  Operation *op = tile.getDefiningOp();
+  if (buffers.contains(tile)) {
+    for (auto [size, stride] :
+         llvm::zip_equal(varies, buffers.at(tile).strides))
+      size = stride == 0 ? 1 : 2;
+  } else if (varyingShapes.contains(tile)) {
+    return varyingShapes.at(tile);
+  } else if (auto iota = dyn_cast<IotaOp>(op)) {
+    varies[iota.getAxis()] = 2;
+  } else if (!isa<tensor::SplatOp>(op) && op->getNumOperands() != 0) {
+    varies = varyingShape(llvm::to_vector(op->getOperands()));
+    if (isa<TransposeOp>(op))
+      std::swap(varies[varies.size() - 2], varies.back());
+  }
+  for (auto [size, other] : llvm::zip_equal(shape, varies))
+    size = other == 1 ? 1 : size;
+  return varyingShapes[tile] = shape;
+}
+
+Core::Key Core::keyOf(Value tile, Chunk &chunk) {
+  auto identify = [](Value value) {
+    return reinterpret_cast<int64_t>(value.getAsOpaquePointer());
+  };
+  Key key = {identify(tile)};
+  for (auto [axis, size] : llvm::enumerate(varyingShape(tile))) {
+    if (size == 1)
+      chunk = chunk.without(axis);
+    key.push_back(
+        chunk.origin[axis].constant().value_or(identify(chunk.origin[axis])));
+  }
+  for (const Coord &basis : chunk.lanes)
+    llvm::append_range(key, basis);
+  return key;
+}
+
+std::optional<std::pair<Value, Chunk>> Core::sourceOf(Value tile, Chunk chunk) {
+  Operation *op = tile.getDefiningOp();
+  if (buffers.contains(tile) || !isa<BroadcastOp, ConvertOp, StageOp, SliceOp,
+                                     ReadOp, TransposeOp, SwapOp>(op))
+    return std::nullopt;
+  if (auto origin = op->getAttrOfType<DenseI64ArrayAttr>("origin"))
+    for (auto [axis, start] : llvm::enumerate(origin.asArrayRef()))
+      chunk = chunk.moved(axis, start);
+  if (isa<TransposeOp>(op)) {
+    auto transpose = [](auto &list) {
+      std::swap(list[list.size() - 2], list.back());
+    };
+    transpose(chunk.origin);
+    transpose(chunk.alignment);
+    llvm::for_each(chunk.lanes, transpose);
+  }
+  if (auto swap = dyn_cast<SwapOp>(op)) {
+    unsigned axis = swap.getAxis();
+    int64_t bit = swap.getBit();
+    chunk.origin[axis] = chunk.origin[axis] ^ bit;
+    chunk.alignment[axis] = std::min(chunk.alignment[axis], bit);
+    for (Coord &basis : chunk.lanes)
+      if (std::abs(basis[axis]) == bit)
+        basis[axis] = -basis[axis];
+  }
+  return std::pair(op->getOperand(0), chunk);
+}
+
+/// Exact at integers, and 0 from -126.5 down.
+static Expr powerOfTwo(Expr x) {
+  constexpr int kDegree = 7, kBias = 127, kFractionBits = 23;
+  Builder &b = x.getBuilder();
+  auto like = [&](double value) { return b.real(x.type(), value); };
+  x = select(x < -kBias, like(-kBias),
+             select(x > kBias + 1, like(kBias + 1), x));
+  // The low bits of this sum are the biased exponent.
+  Expr origin = like(0x1.8p23 + kBias), rounded = x + origin;
+  Expr fraction = x - (rounded - origin), series;
+  for (int power = kDegree; power >= 0; --power) {
+    Expr term =
+        like(std::pow(std::numbers::ln2, power) / std::tgamma(power + 1));
+    series = series ? accumulate(term, series, fraction) : term;
+  }
+  return series * (rounded.bitcast(b.getI32Type()) << kFractionBits)
+                      .bitcast(x.element());
+}
+
+Expr Core::compute(Operation *op, unsigned result, const Chunk &chunk) {
+  Type element = getElementTypeOrSelf(op->getResult(result));
+  if (SplatElementsAttr constant; matchPattern(op, m_Constant(&constant)))
+    return b(arith::ConstantOp::create(b, constant.getSplatValue<TypedAttr>()));
+  if (auto iota = dyn_cast<IotaOp>(op)) {
+    Expr first = chunk.origin[iota.getAxis()].unsignedTo(element);
+    Coord steps = chunk.steps(along(chunk.origin.size(), iota.getAxis(), 1));
+    if (isZero(steps))
+      return first;
+    return vectorOf(b, element,
+                    llvm::map_to_vector(llvm::seq(chunk.width()),
+                                        [&](int64_t lane) {
+                                          return sumOfSteps(steps, lane);
+                                        })) +
+           first;
+  }
+  Exprs operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return isa<TensorType>(operand.getType()) ? evaluate(operand, chunk)
+                                              : b(scalars.lookup(operand));
+  });
+  if (isa<tensor::SplatOp>(op))
+    return operands.front();
+  if (isa<Exp2Op>(op))
+    return powerOfTwo(operands.front());
+  bool isVector = llvm::any_of(operands, lanesOf);
+  Operation *copy = op->clone();
+  for (auto [operand, value] : llvm::zip_equal(copy->getOpOperands(), operands))
+    operand.set(isVector ? splat(value, chunk.width()) : value);
+  for (OpResult each : copy->getResults())
+    each.setType(withElement(copy->getOperand(0).getType(), each.getType()));
+  return b(b.insert(copy)->getResult(result));
+}
+
+Expr Core::evaluate(Value tile, Chunk chunk) {
+  Key key = keyOf(tile, chunk);
+  if (values.contains(key))
+    return values[key];
+  Expr value;
+  if (buffers.contains(tile))
+    value = buffers.at(tile).read(chunk);
+  else if (auto source = sourceOf(tile, chunk))
+    value = evaluate(source->first, source->second);
+  else if (std::optional<Slope> slope =
+               chunk.lanes.empty() ? std::nullopt : slopeOf(tile, chunk);
+           slope && slope->isFlat())
+    value = evaluate(tile, chunk.at(int64_t{0}));
+  else
+    value = compute(tile.getDefiningOp(),
+                    cast<OpResult>(tile).getResultNumber(), chunk);
+  return values[key] = value;
+}
+
+} // namespace lowp::tile

@@ -1,0 +1,98 @@
+//===- CpuSchedule.cpp - How a matmul is cut up on a CPU ------------------===//
+
+#include "lowp/Dialect/Plan/IR/CpuSchedule.h"
+
+using namespace mlir;
+
+namespace lowp::plan {
+
+/// In the order of `CpuDot`.
+static constexpr std::array<StringLiteral, 4> kCpuDotNames = {
+    "cpu.fma", "cpu.vpmaddubsw", "cpu.vpdpbusd", "cpu.vdpbf16ps"};
+
+static std::optional<CpuDot> lookupCpuDot(StringAttr name) {
+  const auto *found = llvm::find(kCpuDotNames, name ? name.getValue() : "");
+  if (found == kCpuDotNames.end())
+    return std::nullopt;
+  return static_cast<CpuDot>(found - kCpuDotNames.begin());
+}
+
+CpuDot chooseCpuDot(MatmulOp op, const CpuInfo &cpu) {
+  const TargetInfo &target = *lookupTarget(cpu.name);
+  auto x = WeightFormat::ofOperand(op.getX().getType(), op.getXM(), op.getXK(),
+                                   target);
+  auto w = WeightFormat::ofOperand(op.getW().getType(), op.getWN(), op.getWK(),
+                                   target);
+  bool hasWholeShift = !w.offset && !isa_and_present<FloatType>(w.zero);
+  if (x.code.isInteger() && !x.code.isUnsignedInteger(8) && !x.hasPivot() &&
+      w.code.isInteger() && hasWholeShift) {
+    if (!cpu.instructions.bytes.empty())
+      return CpuDot::Bytes;
+    // A pair of products of two whole bytes could saturate.
+    if (!cpu.instructions.bytePairs.empty() && w.code.isInteger(4))
+      return CpuDot::BytePairs;
+  }
+  // A code less a zero point of its own type fits a bf16.
+  if (!cpu.instructions.halves.empty() && x.code.isBF16() &&
+      w.code.getIntOrFloatBitWidth() <= 8 && !w.hasResidual() &&
+      !op.getBatchInvariant())
+    return CpuDot::Halves;
+  return CpuDot::Floats;
+}
+
+std::optional<CpuDot> getCpuDot(MatmulOp op) {
+  SmallVector<ScheduleAttr> schedules = getSchedules(op);
+  return schedules.size() == 1 ? lookupCpuDot(schedules[0].getInstruction())
+                               : std::nullopt;
+}
+
+/// The op's own schedule, unless it has none or that is a GPU's.
+static ScheduleAttr findPinned(MatmulOp op) {
+  SmallVector<ScheduleAttr> given = getSchedules(op);
+  if (given.size() == 1 && given[0].getWarpGrid().volume() == 1 &&
+      given[0].getMaxM() == 0 && (!given[0].getInstruction() || getCpuDot(op)))
+    return given[0];
+  if (op->hasAttr(kScheduleAttrName))
+    emitRemark(op.getLoc())
+        << "this einsum's " << kScheduleAttrName
+        << " is ignored, since a CPU takes only one, with warps = [1, 1, 1]";
+  return {};
+}
+
+LogicalResult scheduleForCpu(MatmulOp op, const CpuInfo &cpu) {
+  if (failed(checkSuitsTensorCores(op, /*onCpu=*/true)))
+    return failure();
+  CpuDot dot = chooseCpuDot(op, cpu);
+  // Floats are decoded once for a tile's rows. Bytes are decoded for every few,
+  // and those rows should stay in the second cache.
+  bool ofBytes = dot == CpuDot::Bytes || dot == CpuDot::BytePairs;
+  Mnk tile = {ofBytes ? 32 : 96, std::max<int64_t>(64, widestFusedBlock(op)),
+              kMaxGroup};
+  int64_t stages = 2;
+  if (ScheduleAttr pinned = findPinned(op)) {
+    tile = pinned.getTileSize();
+    stages = pinned.getStages();
+    std::optional<CpuDot> named = getCpuDot(op);
+    if (!llvm::isPowerOf2_64(tile.n) ||
+        (named && named != dot && named != CpuDot::Floats))
+      return emitError(op.getLoc())
+             << "on " << cpu.name << ", this einsum's " << kScheduleAttrName
+             << " needs a tile whose n is a power of two, and the instruction "
+                "cpu.fma"
+             << (dot == CpuDot::Floats ? "" : " or ")
+             << (dot == CpuDot::Floats
+                     ? ""
+                     : kCpuDotNames[static_cast<size_t>(dot)].data());
+    dot = named.value_or(dot);
+  }
+  MLIRContext *context = op.getContext();
+  op->setDiscardableAttr(
+      kScheduleAttrName,
+      ScheduleAttr::get(
+          context, /*maxM=*/0, {tile.m, tile.n, kMaxGroup}, {1, 1, 1}, stages,
+          /*resident=*/0, /*split=*/0,
+          StringAttr::get(context, kCpuDotNames[static_cast<size_t>(dot)])));
+  return success();
+}
+
+} // namespace lowp::plan

@@ -1,0 +1,58 @@
+//===- OpenMP.cpp - The default pool of threads ---------------------------===//
+//
+// The library is found at run time, so that it is the one which the process
+// already has. PyTorch's threads then run lowp's kernels too. GCC's, LLVM's and
+// Intel's OpenMP all export GCC's entry point.
+//
+//===----------------------------------------------------------------------===//
+
+#include "OpenMP.h"
+
+#include <atomic>
+#include <dlfcn.h>
+#include <pthread.h>
+
+using Parallel = void(void (*)(void *), void *, unsigned, unsigned);
+
+/// A child has none of the pool's threads, and would wait for them for ever.
+static std::atomic<bool> hasForked = false;
+[[maybe_unused]] static const int kWatchesForks =
+    pthread_atfork(nullptr, nullptr, [] { hasForked = true; });
+
+static Parallel *findParallel() {
+  static void *const found = []() -> void * {
+    constexpr const char *kEntry = "GOMP_parallel";
+    if (void *entry = dlsym(RTLD_DEFAULT, kEntry))
+      return entry;
+    for (const int mode : {RTLD_NOLOAD, 0})
+      for (const char *name :
+           {"libgomp.so.1", "libiomp5.so", "libomp.so.5", "libomp.so"})
+        if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | mode))
+          return dlsym(library, kEntry);
+    return nullptr;
+  }();
+  return hasForked ? nullptr : reinterpret_cast<Parallel *>(found);
+}
+
+const char *lowp::runtime::whyOneThread() {
+  if (findParallel())
+    return "";
+  return hasForked ? "kernels run on one thread, since OpenMP does not survive "
+                     "a fork; start the process with spawn"
+                   : "kernels run on one thread, since there is no OpenMP "
+                     "library; install libgomp1";
+}
+
+void lowp::runtime::runInOpenMP(void *, int64_t count,
+                                void (*body)(void *, int64_t), void *context) {
+  std::atomic<int64_t> next = 0;
+  auto work = [&] {
+    for (int64_t index = next++; index < count; index = next++)
+      body(context, index);
+  };
+  if (Parallel *parallel = findParallel())
+    parallel([](void *own) { (*static_cast<decltype(work) *>(own))(); }, &work,
+             /*threads=*/0, /*flags=*/0);
+  else
+    work();
+}
