@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import importlib
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ import torch
 
 import lowp
 from ggml import Array, Ggml
+from sass import ROOT
 from tables import Manual, Table
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
@@ -197,7 +199,9 @@ def time_attention(target: str, rounds: int, key_heads: int, queries: int, keys:
         torch.nn.functional.scaled_dot_product_attention, is_causal=is_causal, enable_gqa=True
     )
     ours = [bind(source, target, q, k, v) for k, v in caches]
-    theirs = [partial(attend, to_torch(q), *(w.clone() for w in wide)) for _ in caches[::2]]
+    theirs = [
+        partial(attend, to_torch(q), *(w.clone() for w in wide)) for _ in range(-(-copies // 2))
+    ]
     require_close(ours[0](), theirs[0]().float().numpy(), 2**-5)
     job = f"{'Causal prefill' if is_causal else 'Decode'}, {keys} FP8 keys, {key_heads} key heads"
     return [other_row(job, "PyTorch, bf16", race({"lowp": ours, "peer": theirs}, rounds))]
@@ -222,10 +226,11 @@ def time_overhead(target: str, rounds: int) -> Table:
 def describe_machine(target: str) -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     facts = {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
-    empty = "func.func @main() { return }"
-    row = lowp.explain(lowp.compile, empty, target)
+    command = [ROOT / "build/bin/lowp-opt", f"--lowp-pipeline=target={target}"]
+    lowered = subprocess.check_output(command, input="func.func @main() { return }", text=True)
+    row = lowered.split('lowp.target = "')[1].partition('"')[0]
     name = f"{facts.get('model name', 'a CPU')} (family {facts.get('cpu family', '?')})"
-    return f"{torch.get_num_threads()} threads of {name}, as {row.split()[3]}"
+    return f"{torch.get_num_threads()} threads of {name}, as {row}"
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
 //===- Native.cpp - The C API as the module lowp._native ------------------===//
 //
-// It adds no rule of its own. lowp/_native.pyi has the types, and
-// lowp/_calls.py is its only user. An array comes as an address, so the caller
-// keeps it alive.
+// It adds no rule of its own, but for when a call repeats another.
+// lowp/_native.pyi has the types, and lowp/_calls.py is its only user. An array
+// comes as an address, so the caller keeps it alive.
 //
 //===----------------------------------------------------------------------===//
 

@@ -280,14 +280,20 @@ class Device:
     """A GPU, the simulator or the CPU. It stays open until the process ends."""
 
     def __init__(
-        self, kind: Literal["gpu", "sim", "cpu"], ordinal: int = 0, *, library_dir: Path = LIBRARY_DIR
+        self,
+        kind: Literal["gpu", "sim", "cpu"],
+        ordinal: int = 0,
+        *,
+        library_dir: Path = LIBRARY_DIR,
     ) -> None:
         self.runtime = c.CDLL(str(library_dir / "liblowp_runtime.so"))
         for function in ("lowpLastError", "lowpDeviceName", "lowpLoadNote"):
             getattr(self.runtime, function).restype = _text
         self.runtime.lowpDriverSymbol.restype = _pointer
         self.kind, self.handle = kind, _pointer()
-        self.call("lowpOpenDevice", ["gpu", "sim", "cpu"].index(kind), ordinal, c.byref(self.handle))
+        self.call(
+            "lowpOpenDevice", ["gpu", "sim", "cpu"].index(kind), ordinal, c.byref(self.handle)
+        )
         self.name: str = self.runtime.lowpDeviceName(self.handle).decode()
 
     def call(self, function: str, *arguments: Any) -> None:

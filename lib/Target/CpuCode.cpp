@@ -63,6 +63,9 @@ static llvm::Function *wrapKernel(llvm::Function &kernel) {
       llvm::GlobalValue::InternalLinkage, "", kernel.getParent());
   wrapper->takeName(&kernel);
   wrapper->setDoesNotThrow();
+  // A vector on the stack must not straddle two lines of the cache.
+  wrapper->addFnAttr(
+      llvm::Attribute::getWithStackAlignment(b.getContext(), llvm::Align(64)));
   kernel.setLinkage(llvm::GlobalValue::InternalLinkage);
   kernel.addFnAttr(llvm::Attribute::AlwaysInline);
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", wrapper));

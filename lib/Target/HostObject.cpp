@@ -5,7 +5,7 @@
 #include "Backend.h"
 #include "lowp/Dialect/Host/IR/HostDialect.h"
 #include "lowp/Dialect/Host/Transforms/Passes.h"
-#include "lowp/Target/Ptx.h"
+#include "lowp/Target/CpuCode.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/IR/Constants.h"
@@ -242,7 +242,7 @@ FailureOr<std::string> lowp::emitHostObject(OwningOpRef<ModuleOp> module,
   const std::unique_ptr<llvm::TargetMachine> machine = createHostMachine(cpu);
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> cpuKernels =
-      cpu ? buildCpuKernels(*module, *machine, context, kKernelPasses)
+      cpu ? buildCpuKernels(*module, *machine, context, kCpuKernelPasses)
           : nullptr;
   if (cpu && !cpuKernels)
     return failure();

@@ -161,7 +161,9 @@ def _installed_ptxas() -> Path | None:
 
 
 @functools.lru_cache(maxsize=512)
-def _compile(source: bytes, target: str | None, entry: str | None, device: str, located: bool) -> Program:
+def _compile(
+    source: bytes, target: str | None, entry: str | None, device: str, located: bool
+) -> Program:
     paths = os.fsencode(_cache_folder() or ""), os.fsencode(_installed_ptxas() or "")
     outcome = _native.compile(source, target, entry, _DEVICES.index(device), *paths)
     reported = _check_source(outcome, located)

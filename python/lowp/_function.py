@@ -99,7 +99,9 @@ class Function:
         return self._program.repeat(
             weights,
             [
-                (False, v._stamp, _views(v)) if isinstance(v, QTensor) else (True, v.dtype, _views(v))
+                (False, v._stamp, _views(v))
+                if isinstance(v, QTensor)
+                else (True, v.dtype, _views(v))
                 for v in values
             ],
             [(array.shape, array.dtype, _arrays.view(array)) for array in arrays],

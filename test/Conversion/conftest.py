@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 from programs import Program
-from retarget import CPU, DEVICE
+from retarget import CPU, DEVICE, FencedBuffer
 
 import lowp_abi as abi
 
@@ -10,9 +10,12 @@ import lowp_abi as abi
 @pytest.fixture(scope="module")
 def device():
     device = abi.Device(DEVICE)
-    if not CPU:
-        device.set_options()
-    return device
+    with pytest.MonkeyPatch.context() as patch:
+        if CPU:
+            patch.setattr(abi, "Buffer", FencedBuffer)
+        else:
+            device.set_options()
+        yield device
 
 
 @pytest.fixture

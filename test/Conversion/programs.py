@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from retarget import NoCounts, is_cpu, retarget, run_flags
+from retarget import NoCounts, is_cpu, retarget, run_flags, shared_kernels
 
 import lowp_abi as abi
 
@@ -70,9 +70,7 @@ class Program:
         return self.function(*values)
 
     def kernels(self, *values):
-        return [
-            launch.kernel for launch in self.function.plan(self.function.upload(*values)).launches
-        ]
+        return shared_kernels(self.function.plan(self.function.upload(*values)))
 
     def strided(self, rng, *values):
         """Runs on scattered buffers, and checks that nothing around them is written."""

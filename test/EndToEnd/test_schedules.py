@@ -6,6 +6,9 @@ from dataclasses import replace
 
 import pytest
 from problem import Problem, draw
+from retarget import gpu_only
+
+pytestmark = gpu_only
 
 WARPS = [(1, 1, 1), (1, 4, 2), (2, 2, 1), (1, 2, 2), (2, 1, 2), (1, 8, 1), (4, 1, 1)]
 

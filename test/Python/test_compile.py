@@ -143,12 +143,12 @@ def test_without_a_gpu(tmp_path):
         except RuntimeError as error:
             print(error)"""
     shown = run_python(script, tmp_path, CUDA_VISIBLE_DEVICES="")
-    assert shown.startswith("ref sim\ncannot use a GPU")
+    assert shown.startswith("cpu sim\ncannot use a GPU")
 
 
 @pytest.mark.parametrize(
     ("sm", "target", "device"),
-    [(75, "ref", "sim"), (87, "sm_86", "gpu"), (90, "sm_90a", "gpu"), (120, "sm_89", "gpu")],
+    [(75, "cpu", "sim"), (87, "sm_86", "gpu"), (90, "sm_90a", "gpu"), (120, "sm_89", "gpu")],
 )
 def test_the_default_target_matches_the_gpu(sm, target, device, tmp_path):
     """The driver is a stand-in, which loads kernels but runs none."""

@@ -208,7 +208,10 @@ static FailureOr<std::string> compileKernels(ModuleOp module,
     return failure();
   const StringRef emit = options.emit;
   if (lookupCpu(options.target))
-    return printCpuKernels(module, emit != "llvm", options.passes);
+    return printCpuKernels(module, emit != "llvm",
+                           options.passes.getNumOccurrences() > 0
+                               ? StringRef(options.passes)
+                               : StringRef(kCpuKernelPasses));
   FailureOr<std::string> text = translateKernels(
       module, emit == "llvm" ? KernelFormat::LlvmIr : KernelFormat::Ptx,
       options.passes);

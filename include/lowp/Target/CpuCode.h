@@ -11,10 +11,15 @@
 
 namespace lowp {
 
+/// As `kKernelPasses`, and each loop tests its condition at its end.
+constexpr llvm::StringLiteral kCpuKernelPasses =
+    "always-inline,function(early-cse,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,loop-mssa(loop-rotate,licm),simplifycfg,adce)";
+
 /// The assembly or the LLVM IR of a module that is lowered for a CPU.
 mlir::FailureOr<std::string>
 printCpuKernels(mlir::ModuleOp module, bool asAssembly,
-                llvm::StringRef passes = kKernelPasses);
+                llvm::StringRef passes = kCpuKernelPasses);
 
 } // namespace lowp
 

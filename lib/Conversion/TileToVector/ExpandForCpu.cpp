@@ -15,6 +15,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -118,6 +119,25 @@ static void guardDivisor(Builder &b, Operation *op) {
   op->setOperand(1, select(traps, b.integer(divisor.type(), 1), divisor));
 }
 
+/// LLVM may return either of two zeros, where -0 is to be the lesser.
+static void orderZeros(Builder &b, Operation *op) {
+  if (llvm::any_of(op->getOperands(), [](Value operand) {
+        APFloat constant(0.0F);
+        return matchPattern(operand, m_ConstantFloat(&constant)) &&
+               !constant.isZero();
+      }))
+    return;
+  b.setInsertionPoint(op);
+  Expr lhs = b(op->getOperand(0)), rhs = b(op->getOperand(1));
+  Type word = b.getIntegerType(elementBits(lhs.type()));
+  Expr tie = isa<arith::MinNumFOp>(op) ? lhs.bitcast(word) | rhs.bitcast(word)
+                                       : lhs.bitcast(word) & rhs.bitcast(word);
+  op->getResult(0).replaceAllUsesWith(select(equal(lhs, rhs),
+                                             tie.bitcast(lhs.element()),
+                                             b(b.clone(*op)->getResult(0))));
+  op->erase();
+}
+
 /// Only the LLVM ops that lead to or from an instruction keep their floats.
 static void holdHalvesAsBits(Operation *op) {
   if (isa<LLVM::BitcastOp, LLVM::FPTruncOp>(op))
@@ -161,6 +181,10 @@ struct ExpandForCpu : PassWrapper<ExpandForCpu, OperationPass<ModuleOp>> {
     Builder b(getOperation().getLoc(), OpBuilder(&getContext()));
     b.cpu = target->cpu;
     b.emulatesCpu = top && top->hasAttr(host::kEmulatedAttrName);
+    getOperation().walk([&](Operation *op) {
+      if (isa<arith::MinNumFOp, arith::MaxNumFOp>(op))
+        orderZeros(b, op);
+    });
     getOperation().walk([&](Operation *op) {
       if (!isa_and_present<arith::ArithDialect, math::MathDialect>(
               op->getDialect()) ||

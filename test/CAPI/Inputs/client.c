@@ -55,6 +55,27 @@ static void checkSignature(const struct LowpProgramInfo *info) {
   CHECK(!strcmp(w->parts[1].role, "scale") && w->parts[1].sizes[1] == 1);
 }
 
+static void checkInvokeInto(const struct LowpProgram *program,
+                            const struct LowpWeights *weights,
+                            const struct LowpArray *parts) {
+  struct LowpResults *results;
+  CHECK(lowpInvoke(program, weights, 3, parts, &results, NULL) == LOWP_OK);
+  float *memory = calloc(12, sizeof *memory);
+  struct LowpArray into[3];
+  for (int64_t part = 0; part < 3; ++part)
+    into[part] = (struct LowpArray){memory + (4 * part), 2,
+                                    lowpGetResultSizes(results, part), NULL};
+  CHECK(lowpInvokeInto(program, weights, 3, parts, 3, into, NULL) == LOWP_OK);
+  CHECK(memory[0] == 321 && memory[1] == 341);
+  CHECK_REFUSED(lowpInvokeInto(program, weights, 3, parts, 2, into, log),
+                "each result part");
+  into[0].sizes = into[1].sizes;
+  CHECK_REFUSED(lowpInvokeInto(program, weights, 3, parts, 3, into, log),
+                "[2, 3]");
+  free(memory);
+  lowpDestroyResults(results);
+}
+
 /// Destroys the program.
 static void checkCalls(struct LowpProgram *program, struct LowpProgram *other) {
   float x[] = {100, 10, 1}, scale[] = {1, 0.5F};
@@ -73,6 +94,7 @@ static void checkCalls(struct LowpProgram *program, struct LowpProgram *other) {
                 "3 argument parts");
   CHECK_REFUSED(lowpInvoke(other, weights, 3, parts, &results, log),
                 "another program");
+  checkInvokeInto(program, weights, parts);
   CHECK(lowpInvoke(program, weights, 3, parts, &results, NULL) == LOWP_OK);
   lowpDestroyProgram(program);
   lowpDestroyWeights(weights);
@@ -154,6 +176,7 @@ int main(int argc, char **argv) {
   checkSignature(info);
   checkCalls(ref, first);
   checkCalls(second, first);
+  checkCalls(compile("cpu", NULL, NULL), first);
   lowpDestroyProgram(first);
   checkErrors();
   checkRules();

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from einsums import Einsum, Operand, compile_einsums, rounded
+from retarget import gpu_only
 
 import lowp_abi as abi
 
@@ -112,6 +113,7 @@ def test_rounded_results_pass_the_check(compiled, name):
     compiled[name][1].check()
 
 
+@gpu_only
 def test_the_order_of_blocks_does_not_change_the_bits(compiled, device):
     einsum, program = compiled["long_sum"]
     inputs = Einsum(einsum.equation, einsum.operands).draw(np.random.default_rng(1)).inputs
@@ -124,6 +126,7 @@ def test_the_order_of_blocks_does_not_change_the_bits(compiled, device):
         device.set_options()
 
 
+@gpu_only
 def test_a_long_sum_reads_its_operands_once_in_many_blocks(compiled, device):
     einsum, program = compiled["long_f64_sums"]
     device.take_counts()
@@ -133,6 +136,7 @@ def test_a_long_sum_reads_its_operands_once_in_many_blocks(compiled, device):
     assert first["global_load_bytes"] == einsum.inputs[0].nbytes
 
 
+@gpu_only
 def test_one_load_serves_several_products(compiled, device):
     einsum, program = compiled["wide_integers"]
     device.take_counts()
@@ -201,6 +205,7 @@ def test_the_codes_of_many_operands_do_not_overflow(build):
 
 
 @pytest.mark.parametrize(("element", "least"), [("f16", 2.0**-24), ("bf16", 2.0**-133)])
+@gpu_only
 def test_the_bound_allows_for_how_tensor_cores_align_subnormals(build, element, least):
     rng = np.random.default_rng(0)
     x = rng.integers(-2, 3, (M, 16)) * least
@@ -212,6 +217,7 @@ def test_the_bound_allows_for_how_tensor_cores_align_subnormals(build, element, 
     program.check(x, w)
 
 
+@gpu_only
 def test_the_bound_allows_for_subnormal_codes_beside_a_16_bit_x(build):
     x, w = np.zeros((M, 16)), np.full((N, 16), 2.0**-9)
     x[:, 0], x[:, 1:] = 2.0**11, 1.5 * 2.0**-11

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from programs import assert_same_bits, tensor
 from reference_rules import E8M0, NARROW, all_values
+from retarget import gpu_only
 
 E2M1, E4M3 = "f4E2M1FN", "f8E4M3FN"
 SMALL = "#lowp_plan.schedule<tile = [16, 64, 128], warps = [1, 1, 2], stages = 2>"
@@ -179,6 +180,7 @@ def test_transposes_are_read_in_place(build, equation, code, scale):
 
 
 @pytest.mark.parametrize(("code", "scale"), [("f16", None), ("i4", "f16"), (E4M3, E8M0)])
+@gpu_only
 def test_a_transposed_view_of_the_weights_is_read_in_place(build, code, scale):
     sizes = {"m": 5, "n": 96, "k": 160}
     product = Product(sizes, code, scale, {"k": 32}, equation="mk,kn->mn", packed=False)

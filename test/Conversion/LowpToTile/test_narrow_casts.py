@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 from programs import BIN, Program, run_tool
-from retarget import retarget
 from reference_rules import NARROW as SIGNED_NARROW
+from retarget import retarget
 
 import lowp_abi as abi
 

@@ -30,6 +30,7 @@ from pairs import (
 from programs import BIN
 from reference_formats import rounded
 from reference_rules import all_values
+from retarget import CPU, gpu_only
 
 each_target = pytest.mark.parametrize("target", TARGETS)
 WGMMA = 'instruction = "wgmma.k32.e4m3.e4m3"'
@@ -97,7 +98,7 @@ def test_every_transposition(build, target, equation, marked):
     sizes = {"m": 80, "n": 144, "k": 200}
     product = Product(Side(E5M2, "f32", 1, 128), FP8_128X128, sizes, equation, marked=marked)
     program, inputs = assert_exact(build, target, product)
-    assert any("weights" in name for name in program.kernels(*inputs)) != marked
+    assert CPU or any("weights" in name for name in program.kernels(*inputs)) != marked
 
 
 @each_target
@@ -118,6 +119,7 @@ def test_batches_and_several_axes_of_rows(build, target, equation):
     ],
 )
 @pytest.mark.parametrize("order", ["forward", "reversed"])
+@gpu_only
 def test_few_persistent_blocks_take_many_tiles(build, device, schedule, order):
     sizes = {"m": 270, "n": 392, "k": 656}
     product = Product(FP8_1X128, FP8_128X128, sizes, y="bf16", schedule=f"{schedule}, {WGMMA}")
@@ -186,7 +188,7 @@ def test_a_long_sum_after_one_large_product(build, target, mode):
     program = build(product.source(), target)
     # Beside 2^16, 13 fraction bits drop a 1: for 127 products, or for all of them.
     short = {"": 69504, "accumulate(fast)": 65536}.get(mode, 69631)
-    assert program(ones, ones)[0].item() == (69631 if target == "sm_80" else short)
+    assert program(ones, ones)[0].item() == (69631 if CPU or target == "sm_80" else short)
     program.check(ones, ones)
 
 
@@ -221,6 +223,7 @@ def test_no_intermediate_overflows(build, target):
     ],
     ids=str,
 )
+@gpu_only
 def test_the_instruction_and_the_remark(build, target, x, w, instruction, said):
     program = build(Product(x, w, {"m": 16, "n": 128, "k": 256}).source(), target)
     stderr, ptx = remarks(program)

@@ -25,6 +25,7 @@ from quantize_cases import (
     pick,
     round_trip,
 )
+from retarget import CPU
 
 VECTORS = np.load(Path(__file__).resolve().parents[2] / "Vectors/mx.npz")
 MX = {"e4m3": E4M3, "e5m2": "f8E5M2", "e2m3": "f6E2M3FN", "e3m2": "f6E3M2FN", "e2m1": E2M1}
@@ -113,7 +114,7 @@ def assert_each_byte_is_stored_once(program, values):
     """The simulator sees no race in global memory, but one between stores would add bytes."""
     function = program.function
     arguments = function.upload(*values)
-    if function.plan(arguments, function.empty_results(arguments)).workspace_size:
+    if CPU or function.plan(arguments, function.empty_results(arguments)).workspace_size:
         return
     program.device.take_counts()
     needed = sum(

@@ -18,8 +18,11 @@ from quantize_cases import (
     draw_values,
     module,
 )
+from retarget import gpu_only
 
 import lowp_abi as abi
+
+pytestmark = gpu_only
 
 SHAPE = (128, 512)
 NVFP4 = Format(SHAPE, E2M1, (1, 16), E4M3, global_axes=())

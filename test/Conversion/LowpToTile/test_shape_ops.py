@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from programs import BIN, assert_same_bits, tensor
+from retarget import shared_kernels
 
 import lowp_abi as abi
 
@@ -64,7 +65,7 @@ each_format = pytest.mark.parametrize("q", FORMATS.values(), ids=FORMATS)
 
 def plan_of(program, *values):
     plan = program.function.plan(program.function.upload(*values))
-    return [launch.kernel.split("_")[1] for launch in plan.launches], plan.notes
+    return [name.split("_")[1] for name in shared_kernels(plan)], plan.notes
 
 
 def remarks_of(program):
@@ -466,7 +467,7 @@ def test_plain_slices_and_transposes_feed_an_einsum(build):
     function = program.function
     rows = program.device.empty(function.arguments[1], w.shape, strides=(48, 1, 40 * 48))
     plan = function.plan([program.device.upload(function.arguments[0], x), rows])
-    assert (len(plan.launches), plan.notes) == (1, [])
+    assert (len(shared_kernels(plan)), plan.notes) == (1, [])
 
 
 @pytest.mark.parametrize("element", ["f32", "i4"])

@@ -8,6 +8,7 @@ import exports
 import numpy as np
 import pytest
 from programs import BIN, run_tool
+from retarget import CPU, run_flags
 
 # Each model's flags, and its matmuls and attentions: those of a block, and the others.
 MODELS = {
@@ -49,8 +50,9 @@ def test_a_model_matches_its_framework_on_fused_kernels(exported, name, target, 
     for call in sorted(path for path in (folder / name).iterdir() if path.is_dir()):
         results = list_files(call, "result")
         run_tool(
-            *("lowp-run", folder / name / "model.mlir", "--raise", *flags, f"--target={target}"),
-            *("--check", f"--stats={tmp_path / 'stats.json'}"),
+            *("lowp-run", folder / name / "model.mlir", "--raise", *flags, "--check"),
+            *run_flags(target),
+            *([] if CPU else [f"--stats={tmp_path / 'stats.json'}"]),
             *(f"--input={path}" for path in list_files(call, "input")),
             *(f"--output={tmp_path / path.name}" for path in results),
         )
@@ -64,6 +66,8 @@ def test_a_model_matches_its_framework_on_fused_kernels(exported, name, target, 
         ours += squared_errors(tmp_path / path.name for path in results)
         theirs += squared_errors(results)
 
+        if CPU:
+            continue
         launches = json.loads((tmp_path / "stats.json").read_text())["kernels"]
         names = [launch["name"] for launch in launches if not launch["prepare"]]
         for pattern, (each, others) in ("_matmul_", matmuls), (r"_attention_\d", attentions):

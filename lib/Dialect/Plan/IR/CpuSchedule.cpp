@@ -46,16 +46,20 @@ std::optional<CpuDot> getCpuDot(MatmulOp op) {
                                : std::nullopt;
 }
 
-/// The op's own schedule, unless it has none or that is a GPU's.
-static ScheduleAttr findPinned(MatmulOp op) {
+/// The op's own schedule, unless it has none or that is for another target.
+static ScheduleAttr findPinned(MatmulOp op, CpuDot best) {
   SmallVector<ScheduleAttr> given = getSchedules(op);
+  std::optional<CpuDot> named = getCpuDot(op);
   if (given.size() == 1 && given[0].getWarpGrid().volume() == 1 &&
-      given[0].getMaxM() == 0 && (!given[0].getInstruction() || getCpuDot(op)))
+      given[0].getMaxM() == 0 &&
+      llvm::isPowerOf2_64(given[0].getTileSize().n) &&
+      (!given[0].getInstruction() || named == best || named == CpuDot::Floats))
     return given[0];
   if (op->hasAttr(kScheduleAttrName))
     emitRemark(op.getLoc())
         << "this einsum's " << kScheduleAttrName
-        << " is ignored, since a CPU takes only one, with warps = [1, 1, 1]";
+        << " is ignored; a CPU takes a single one with warps = [1, 1, 1], a "
+           "tile whose n is a power of two, and no instruction or cpu.fma";
   return {};
 }
 
@@ -68,22 +72,11 @@ LogicalResult scheduleForCpu(MatmulOp op, const CpuInfo &cpu) {
   bool ofBytes = dot == CpuDot::Bytes || dot == CpuDot::BytePairs;
   Mnk tile = {ofBytes ? 32 : 96, std::max<int64_t>(64, widestFusedBlock(op)),
               kMaxGroup};
-  int64_t stages = 2;
-  if (ScheduleAttr pinned = findPinned(op)) {
+  int64_t stages = 4; // The steps by which a prefetch runs ahead.
+  if (ScheduleAttr pinned = findPinned(op, dot)) {
     tile = pinned.getTileSize();
     stages = pinned.getStages();
-    std::optional<CpuDot> named = getCpuDot(op);
-    if (!llvm::isPowerOf2_64(tile.n) ||
-        (named && named != dot && named != CpuDot::Floats))
-      return emitError(op.getLoc())
-             << "on " << cpu.name << ", this einsum's " << kScheduleAttrName
-             << " needs a tile whose n is a power of two, and the instruction "
-                "cpu.fma"
-             << (dot == CpuDot::Floats ? "" : " or ")
-             << (dot == CpuDot::Floats
-                     ? ""
-                     : kCpuDotNames[static_cast<size_t>(dot)].data());
-    dot = named.value_or(dot);
+    dot = getCpuDot(op).value_or(dot);
   }
   MLIRContext *context = op.getContext();
   op->setDiscardableAttr(

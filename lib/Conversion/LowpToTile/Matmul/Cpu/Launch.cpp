@@ -56,7 +56,7 @@ static void finishRows(plan::MatmulOp op, FunctionLowering &lowering,
       b.iota(Layout::blocked({1, size.n, 1}, 1, size.n / tile::kWarpSize), 1);
   Exprs globals;
   for (const Panels &w : weights)
-    if (w.format.global && !x.scales)
+    if (hasLateGlobal(x, w))
       globals.push_back(
           b.load(w.globalsOf(w.panelOf(place.wBatch, place.n)), column,
                  (place.n + column < results.ns.total.i32()) & place.hasTerms,

@@ -93,10 +93,12 @@ void Panels::packStep(Expr batch, Expr firstN, Expr firstK) const {
   for (size_t part = 1; part < parts.size() - (format.global ? 1 : 0); ++part)
     b.store(loadElements(b, parts[part], blocks, inside), planes[part],
             numberOffset(panel, column, k), Expr());
-  if (format.global)
-    b.store(loadElements(b, spreadGlobal(type, parts.back()),
-                         blockCoords(coords, globalBlock(type)), exists),
-            globalsOf(panel), column, Expr());
+  if (!format.global)
+    return;
+  Exprs own = llvm::map_to_vector(type.getGlobalAxes(),
+                                  [&](int64_t axis) { return coords[axis]; });
+  b.store(loadElements(b, parts.back(), own, exists), globalsOf(panel), column,
+          Expr());
 }
 
 void Panels::pack(const std::string &name) const {

@@ -83,7 +83,7 @@ private:
 
   /// What multiplies a group's sums, apart from the scale of x.
   Expr factorOf(Expr panel, const Panels::Numbers &numbers) const {
-    if (!w.format.global || !x.scales)
+    if (!w.format.global || hasLateGlobal(x, w))
       return numbers.factor();
     return numbers.scale *
            loadLanes(w.globalsOf(panel), b.getF32Type(), w.width);
@@ -141,7 +141,8 @@ private:
   Exprs multiplyBytes(Expr row, int64_t count, Expr panel, Expr k,
                       Expr pivot) const {
     bool inPairs = dot == plan::CpuDot::BytePairs;
-    int64_t length = std::min(x.period, kCpuUnit);
+    // With several rows, a longer trip would make LLVM spill.
+    int64_t length = count == 1 ? std::min(x.period, kCpuUnit) : 8;
     int64_t chains = count == 1 && !inPairs ? 2 : 1;
     Expr start = locate(x.narrow, row, k);
     auto addTrip = [&](Expr trip, Exprs partials) {
@@ -187,11 +188,14 @@ private:
 
   /// Decodes in registers, for `count` rows at a time.
   void stream(int64_t count) const {
-    constexpr int64_t kLength = 8, kIndependentSums = 4;
-    int64_t chains = op.getBatchInvariant() ? 1 : kIndependentSums / count;
+    constexpr int64_t kLength = 8;
+    // A quarter of the registers hold sums, since decoding needs the others.
+    int64_t chains = op.getBatchInvariant()
+                         ? 1
+                         : std::max<int64_t>(b.cpu->registers / 8 / count, 1);
     forEach(b.i32(0), columns, w.width, [&](Expr column) {
       Expr panel = panelAt(column);
-      forEach(b.i32(0), rows, count, [&](Expr row) {
+      forEach(b.i32(0), count == 1 ? b.i32(1) : rows, count, [&](Expr row) {
         forEach(b.i32(0), depth, x.period, [&](Expr k) {
           Panels::Numbers numbers = w.loadNumbers(panel, k);
           auto read = [&](Expr at) {
@@ -291,6 +295,7 @@ private:
     // Rows go in the tallest runs, but for those that shorter ones cover
     // better.
     Expr tall = (rows + (count - 1) % kLastRows) / count * count;
+    // The panels take turns, so that they share each step of x.
     forEach(b.i32(0), depth, kCpuStep, [&](Expr first) {
       Expr end = min(first + kCpuStep, depth);
       forEach(b.i32(0), columns, w.width, [&](Expr column) {

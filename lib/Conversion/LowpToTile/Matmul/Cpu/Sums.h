@@ -7,8 +7,16 @@
 
 namespace lowp::matmul {
 
+/// Whether the weights' global scale waits for the whole sums. It joins each
+/// group's scale instead where those could take a sum out of range without it.
+inline bool hasLateGlobal(const Activations &x, const Panels &weights) {
+  return weights.format.global && !x.scales &&
+         llvm::isa<mlir::Float16Type, mlir::Float8E4M3FNType>(
+             weights.format.scale);
+}
+
 /// Inside a kernel: the address of a tile's sums, which are [m, n] in scratch.
-/// They lack the weights' global scale unless x has scales. `typicalM` chooses
+/// `typicalM` chooses
 /// among the loops.
 Expr emitCpuSums(plan::MatmulOp op, const Activations &x, const Panels &weights,
                  const TilePlace &place, Expr typicalM);
