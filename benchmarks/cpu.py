@@ -226,7 +226,7 @@ def time_overhead(target: str, rounds: int) -> Table:
 def describe_machine(target: str) -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     facts = {key.strip(): value.strip() for key, _, value in (s.partition(":") for s in lines)}
-    command = [ROOT / "build/bin/lowp-opt", f"--lowp-pipeline=target={target}"]
+    command = [str(ROOT / "build/bin/lowp-opt"), f"--lowp-pipeline=target={target}"]
     lowered = subprocess.check_output(command, input="func.func @main() { return }", text=True)
     row = lowered.split('lowp.target = "')[1].partition('"')[0]
     name = f"{facts.get('model name', 'a CPU')} (family {facts.get('cpu family', '?')})"

@@ -13,11 +13,10 @@ import numpy.typing as npt
 
 Array = npt.NDArray[Any]
 _F32, _Q4_0, _CPU = 0, 2, 0
-_pointer, _size = c.c_void_p, c.c_size_t
 
 
 class _Parameters(c.Structure):
-    _fields_ = (("bytes", _size), ("memory", _pointer), ("no_alloc", c.c_bool))
+    _fields_ = (("bytes", c.c_size_t), ("memory", c.c_void_p), ("no_alloc", c.c_bool))
 
 
 class Ggml:
@@ -29,35 +28,37 @@ class Ggml:
 
         def find(name: bytes, result: Any, *parameters: Any) -> Any:
             address = self._call("ggml_backend_reg_get_proc_address", registry, name)
-            return c.CFUNCTYPE(result, *parameters)(address.value)
+            return c.CFUNCTYPE(result, *parameters)(address.value or 0)
 
-        find(b"ggml_backend_set_n_threads", None, _pointer, c.c_int)(self._backend, threads)
+        find(b"ggml_backend_set_n_threads", None, c.c_void_p, c.c_int)(self._backend, threads)
         # llama.cpp keeps weights in the first of these that takes them, which repacks them.
-        kinds = find(b"ggml_backend_dev_get_extra_bufts", c.POINTER(_pointer), _pointer)(device)
+        kinds = find(b"ggml_backend_dev_get_extra_bufts", c.POINTER(c.c_void_p), c.c_void_p)(device)
         index = 0
-        while kinds[index] and b"REPACK" not in self._name(_pointer(kinds[index])):
+        while kinds[index] and b"REPACK" not in self._name(c.c_void_p(kinds[index])):
             index += 1
         self._plain = self._call("ggml_backend_dev_buffer_type", device)
-        self._repacked = _pointer(kinds[index]) if kinds[index] else self._plain
+        self._repacked = c.c_void_p(kinds[index]) if kinds[index] else self._plain
         self.buffer_kind = self._name(self._repacked).decode()
-        self._buffers: list[_pointer] = []
+        self._buffers: list[c.c_void_p] = []
 
-    def _call(self, name: str, *arguments: object) -> _pointer:
+    def _call(self, name: str, *arguments: object) -> c.c_void_p:
         function = self._library[name]
-        function.restype = _pointer
-        return _pointer(function(*arguments))
+        function.restype = c.c_void_p
+        return c.c_void_p(function(*arguments))
 
-    def _name(self, kind: _pointer) -> bytes:
+    def _name(self, kind: c.c_void_p) -> bytes:
         return c.string_at(self._call("ggml_backend_buft_name", kind))
 
-    def _context(self) -> _pointer:
+    def _context(self) -> c.c_void_p:
         return self._call("ggml_init", _Parameters(1 << 20, None, True))
 
-    def _allocate(self, context: _pointer, kind: _pointer) -> None:
+    def _allocate(self, context: c.c_void_p, kind: c.c_void_p) -> None:
         self._buffers.append(self._call("ggml_backend_alloc_ctx_tensors_from_buft", context, kind))
 
-    def _move(self, function: str, tensor: _pointer, array: Array) -> None:
-        self._call(function, tensor, _pointer(array.ctypes.data), _size(0), _size(array.nbytes))
+    def _move(self, function: str, tensor: c.c_void_p, array: Array) -> None:
+        self._call(
+            function, tensor, c.c_void_p(array.ctypes.data), c.c_size_t(0), c.c_size_t(array.nbytes)
+        )
 
     def linear(
         self, x: Array, packed: Array, scale: Array

@@ -52,7 +52,8 @@ public:
   }
 
   LowpStatus run(ArrayRef<Array> arrays, const LowpWeights &weights,
-                 ArrayRef<Array> into, std::unique_ptr<LowpResults> &results,
+                 ArrayRef<Array> /*into*/,
+                 std::unique_ptr<LowpResults> &results,
                  Log log) const override {
     SmallVector<Tensor> inputs =
         static_cast<const ReferenceWeights &>(weights).tensors;

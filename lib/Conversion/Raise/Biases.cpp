@@ -48,6 +48,7 @@ static Value applyEdits(Space &space, Builder &b, ArrayRef<LogitEdit> edits,
       });
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): `axes` is shrunk.
 Value buildBias(Space &space, Builder &b, const Softmax &softmax, Index axes) {
   SmallVector<LogitEdit> edits;
   for (Condition condition : softmax.conditions)

@@ -78,8 +78,8 @@ struct Window {
 };
 } // namespace
 
-static Value isBelow(Builder &b, Value index, Value size) {
-  return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, size);
+static Value isBelow(Builder &b, Value lhs, Value rhs) {
+  return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, lhs, rhs);
 }
 
 static void buildAssertion(Builder &b, Value condition, StringRef message) {
