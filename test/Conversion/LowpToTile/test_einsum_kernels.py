@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from einsums import Einsum, Operand, compile_einsums, rounded
-from retarget import gpu_only
+from retarget import CPU, gpu_only
 
 import lowp_abi as abi
 
@@ -98,7 +98,8 @@ def compiled(device, tmp_path_factory):
 def test_kernels_and_values(compiled, name):
     einsum, program = compiled[name]
     kernels = [kernel.split("_")[1] for kernel in program.kernels(*einsum.inputs)]
-    assert kernels == CASES[name][0].split()
+    on_cpu = ["matmul"] if CPU and name in ("x_transposed", "f32", "large_tile") else None
+    assert kernels == (on_cpu or CASES[name][0].split())
     expected = einsum.expected()
     if einsum.result == "f16":
         expected = expected.astype(np.float16)
