@@ -3,12 +3,12 @@
 #include "Cpu.h"
 
 #include "Error.h"
+#include "FloatMode.h"
 #include "OpenMP.h"
 #include "lowp/Target/Cpus.h"
 
 #include <atomic>
 #include <bit>
-#include <cfenv>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -105,30 +105,6 @@ LowpStatus lowp::runtime::loadOnCpu(LowpModule &module) {
 }
 
 namespace {
-
-/// Kernels need subnormals and rounding to nearest, whatever the caller has
-/// set. Its mode and flags come back at the end of the scope.
-class DefaultFloatScope {
-public:
-  DefaultFloatScope(const DefaultFloatScope &) = delete;
-#ifdef __x86_64__
-  DefaultFloatScope() { __builtin_ia32_ldmxcsr(kAllMasked); }
-  ~DefaultFloatScope() { __builtin_ia32_ldmxcsr(saved); }
-
-private:
-  static constexpr unsigned kAllMasked = 0x1F80;
-  unsigned saved = __builtin_ia32_stmxcsr();
-#else
-  DefaultFloatScope() {
-    std::fegetenv(&saved);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatScope() { std::fesetenv(&saved); }
-
-private:
-  std::fenv_t saved{};
-#endif
-};
 
 /// A launch, as tasks of `share` neighbouring blocks.
 struct Grid {

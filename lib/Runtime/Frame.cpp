@@ -4,6 +4,7 @@
 
 #include "Cpu.h"
 #include "Error.h"
+#include "FloatMode.h"
 #include "Tensor.h"
 
 #include <algorithm>
@@ -278,6 +279,7 @@ LowpStatus Frame::execute() {
   LowpHostFunction *function = entry.run;
   if (phase != Phase::Run)
     function = phase == Phase::Prepare ? entry.prepare : entry.unprepare;
+  const DefaultFloatScope scope;
   LOWP_TRY(static_cast<LowpStatus>(function(this, serve)));
   for (Slot &slot : slots) {
     slot.offset = slot.bytes;

@@ -10,7 +10,10 @@
 
 #include <atomic>
 #include <dlfcn.h>
+#include <fstream>
 #include <pthread.h>
+#include <sstream>
+#include <string>
 
 using Parallel = void(void (*)(void *), void *, unsigned, unsigned);
 
@@ -19,17 +22,39 @@ static std::atomic<bool> hasForked = false;
 [[maybe_unused]] static const int kWatchesForks =
     pthread_atfork(nullptr, nullptr, [] { hasForked = true; });
 
+/// Whether a fork with no exec made this process, by the flags in proc(5).
+static bool isForkedCopy() {
+  constexpr unsigned kForkedWithoutExec = 0x40;
+  constexpr int kFieldsFromNameToFlags = 6;
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line, '\0');
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  for (int field = 0; field < kFieldsFromNameToFlags; ++field)
+    fields >> line;
+  unsigned flags = 0;
+  fields >> flags;
+  return (flags & kForkedWithoutExec) != 0;
+}
+
+static constexpr const char *kEntry = "GOMP_parallel";
+
+static void *openParallel(int mode) {
+  for (const char *name :
+       {"libgomp.so.1", "libiomp5.so", "libomp.so.5", "libomp.so"})
+    if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | mode))
+      return dlsym(library, kEntry);
+  return nullptr;
+}
+
 static Parallel *findParallel() {
-  static void *const found = []() -> void * {
-    constexpr const char *kEntry = "GOMP_parallel";
-    if (void *entry = dlsym(RTLD_DEFAULT, kEntry))
-      return entry;
-    for (const int mode : {RTLD_NOLOAD, 0})
-      for (const char *name :
-           {"libgomp.so.1", "libiomp5.so", "libomp.so.5", "libomp.so"})
-        if (void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL | mode))
-          return dlsym(library, kEntry);
-    return nullptr;
+  static void *const found = [] {
+    void *loaded = dlsym(RTLD_DEFAULT, kEntry);
+    if (!loaded)
+      loaded = openParallel(RTLD_NOLOAD);
+    // The fork may have come before this library was there to see it.
+    if (loaded && isForkedCopy())
+      hasForked = true;
+    return loaded ? loaded : openParallel(0);
   }();
   return hasForked ? nullptr : reinterpret_cast<Parallel *>(found);
 }

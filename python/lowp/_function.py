@@ -86,6 +86,8 @@ class Function:
 
     def _prepare_repeat(self, values: list[Value], results: list[Value]) -> _calls.Repeat | None:
         """None if a weight has to be compared on each call, or a result to be put together."""
+        if self.device == "ref":  # Only there may a result's shape depend on values.
+            return None
         arrays = [r for r in results if isinstance(r, np.ndarray) and bit_width(r.dtype) >= 8]
         marked = [values[at] for at in self._program.weights]
         if len(arrays) < len(results) or any(

@@ -129,3 +129,40 @@ def test_a_module_loads_only_where_it_can_run(build, tmp_path):
     runtime.lowpDescriptorOf.restype = ctypes.POINTER(ctypes.c_char_p)
     assert runtime.lowpDescriptorOf(module)[1].decode() == program.function.module.target
     runtime.lowpUnload(module)
+
+
+def test_a_child_that_is_first_to_load_lowp_does_not_wait_either():
+    script = """if True:
+        import ctypes, os, signal
+        ctypes.CDLL("libgomp.so.1").GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0)
+        if os.fork() == 0:
+            signal.alarm(100)
+            import numpy as np, lowp
+            q = lowp.quantize(np.ones((512, 512), np.float32), "mxfp8", target="cpu")
+            os._exit(0 if (q.dequantize(target="cpu") == 1).all() else 1)
+        assert os.wait()[1] == 0"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "LOWP_CACHE_DIR": ""}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it uses x86's FE_DOWNWARD")
+def test_host_code_ignores_the_callers_rounding_too(build):
+    program = build("""!x = tensor<?xf32>
+    func.func @main(%x: !x) -> !x {
+      %c0 = arith.constant 0 : index
+      %one = arith.constant 1.0 : f32
+      %n = tensor.dim %x, %c0 : !x
+      %i = arith.index_cast %n : index to i32
+      %f = arith.sitofp %i : i32 to f32
+      %r = arith.divf %one, %f : f32
+      %t = tensor.splat %r[%n] : !x
+      %y = arith.mulf %x, %t : !x
+      return %y : !x
+    }""")
+    libm = ctypes.CDLL("libm.so.6")
+    libm.fesetround(0x400)
+    try:
+        (y,) = program(np.ones(3, np.float32))
+    finally:
+        libm.fesetround(0)
+    assert_same_bits([y], [np.full(3, 1 / 3, np.float32)])

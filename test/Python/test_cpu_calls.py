@@ -97,3 +97,17 @@ def test_the_default_falls_back_to_the_reference_and_says_so():
         lowp.compile(source, "cpu")
     with warnings.catch_warnings(action="error"):
         assert lowp.compile(source.replace("remf", "addf")).target == "cpu"
+
+
+def test_the_reference_repeats_no_shape_that_values_decide():
+    function = lowp.compile(
+        """func.func @main(%x: tensor<8xf32>, %n: tensor<i32>) -> tensor<?xf32> {
+          %v = tensor.extract %n[] : tensor<i32>
+          %i = arith.index_cast %v : i32 to index
+          %y = tensor.extract_slice %x[0] [%i] [1] : tensor<8xf32> to tensor<?xf32>
+          return %y : tensor<?xf32>
+        }""",
+        "ref",
+    )
+    for n in 3, 5:
+        assert function(X[0, :8], np.array(n, np.int32)).tolist() == list(range(n))

@@ -120,7 +120,9 @@ Exprs emitBodyAt(Builder &b, Region &region, ArrayRef<Expr> tiles,
     if (llvm::any_of(operands, [](Expr operand) { return !operand; }))
       results.resize(op.getNumResults());
     else if (auto index = dyn_cast<linalg::IndexOp>(op))
-      results = {around.loops[index.getDim()].i64()};
+      // A body's sums may wrap, which offsets never do. The clamp keeps a CPU's
+      // analysis of offsets from taking one for the other.
+      results = {max(around.loops[index.getDim()], 0).i64()};
     else if (extract)
       results = {emitExtract(b, around.tensor(extract.getTensor()), operands,
                              around.mask)};

@@ -79,7 +79,9 @@ static std::optional<Slope> divideSlope(Slope slope, int64_t divisor,
                         : 1;
   for (int64_t &step : slope.steps) {
     room -= step % divisor;
-    if (step < 0 || room <= 0)
+    // Only a power of two divides 2^32, by which a masked lane may be off.
+    if (step < 0 || room <= 0 ||
+        (step >= divisor && !llvm::isPowerOf2_64(divisor)))
       return std::nullopt;
     step = keepsRemainder ? step % divisor : step / divisor;
   }

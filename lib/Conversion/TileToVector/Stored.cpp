@@ -24,6 +24,25 @@ bool isFormula(Operation *op) {
               ReadOp, TransposeOp, SwapOp>(op));
 }
 
+/// Formulas are worked out by recursion, whose depth these cuts bound.
+static DenseSet<Value> cutLongChains(ArrayRef<Operation *> formulas) {
+  constexpr int64_t kLongestChain = 96;
+  DenseMap<Value, int64_t> lengths;
+  DenseSet<Value> cuts;
+  for (Operation *op : formulas) {
+    int64_t length = 0;
+    for (Value operand : op->getOperands())
+      length = std::max(length, lengths.lookup(operand) + 1);
+    for (Value result : op->getResults()) {
+      if (length >= kLongestChain && computes(op))
+        cuts.insert(result);
+      else
+        lengths[result] = length;
+    }
+  }
+  return cuts;
+}
+
 DenseSet<Value> chooseStored(func::FuncOp kernel) {
   // The longest chain of ops from floats to each tile. Indices have none, and
   // so stay formulas, whose slopes are known.
@@ -50,7 +69,7 @@ DenseSet<Value> chooseStored(func::FuncOp kernel) {
 
   // The one loop that works out each formula once, or null if there is none.
   DenseMap<Value, const void *> loops;
-  DenseSet<Value> stored;
+  DenseSet<Value> stored = cutLongChains(formulas);
   auto loopOf = [&](OpOperand &use) -> const void * {
     Operation *user = use.getOwner();
     if (isa<BroadcastOp, SwapOp>(user) ||
@@ -66,7 +85,8 @@ DenseSet<Value> chooseStored(func::FuncOp kernel) {
       auto all = llvm::map_to_vector(result.getUses(), loopOf);
       const void *loop =
           !all.empty() && llvm::all_equal(all) ? all[0] : nullptr;
-      if (!loop && !all.empty() && computes(op) && depths.at(result) >= 2) {
+      if (stored.contains(result) ||
+          (!loop && !all.empty() && computes(op) && depths.at(result) >= 2)) {
         stored.insert(result);
         loop = op;
       }
