@@ -71,7 +71,7 @@ static void checkInvokeInto(const struct LowpProgram *program,
                 "each result part");
   into[0].sizes = into[1].sizes;
   CHECK_REFUSED(lowpInvokeInto(program, weights, 3, parts, 3, into, log),
-                "[2, 3]");
+                "shape");
   free(memory);
   lowpDestroyResults(results);
 }
