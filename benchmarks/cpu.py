@@ -130,7 +130,7 @@ def time_int4(n: int, k: int, target: str, rounds: int) -> Table:
         require_close(calls["lowp"][0](), peer().float().numpy(), 2**-6)
         if m == 1:
             calls["read"] = [stream.sum]
-        times = race(dict(calls), rounds if m <= 16 else 3)
+        times = race(dict(calls), rounds)
         row: dict[str, str | int | float] = {"N x K": f"{n} x {k}", "M": m}
         row["lowp, ms"] = times["lowp"]
         for name, title in ("int4", "PyTorch int4"), ("dense", "Dense bf16"):

@@ -210,10 +210,11 @@ public:
   using Result = std::tuple<nb::object, nb::object, View>;
 
   /// `report` takes the outcome of a call that has something to say.
-  Repeat(Program program, const Weights &weights,
+  Repeat(Program program, const std::optional<Weights> &weights,
          std::vector<Argument> arguments, std::vector<Result> results,
          nb::object report)
-      : program(std::move(program)), weights(weights.pointer),
+      : program(std::move(program)),
+        weights(weights ? weights->pointer : nullptr), hasWeights(weights),
         arguments(std::move(arguments)), results(std::move(results)),
         report(std::move(report)) {}
 
@@ -222,7 +223,7 @@ public:
     const std::shared_ptr<LowpWeights> held = weights.lock();
     std::vector<LowpArray> parts;
     parts.reserve(4 * (arguments.size() + results.size()));
-    if (!held || !bind(given, parts))
+    if ((hasWeights && !held) || !bind(given, parts))
       return nb::none();
     const int64_t count = std::ssize(parts);
     const nb::object made = nb::steal(PyTuple_New(std::ssize(results)));
@@ -298,6 +299,7 @@ private:
   Program program;
   /// They go when the QTensor that they come from does.
   std::weak_ptr<LowpWeights> weights;
+  bool hasWeights;
   std::vector<Argument> arguments;
   std::vector<Result> results;
   nb::object report;
@@ -371,8 +373,9 @@ NB_MODULE(_native, module) {
   const nb::class_<Weights> weights(module, "Weights");
   const nb::class_<Results> results(module, "Results");
   nb::class_<Repeat>(module, "Repeat")
-      .def(nb::init<Program, const Weights &, std::vector<Repeat::Argument>,
-                    std::vector<Repeat::Result>, nb::object>())
+      .def(nb::init<Program, const std::optional<Weights> &,
+                    std::vector<Repeat::Argument>, std::vector<Repeat::Result>,
+                    nb::object>())
       .def("run", &Repeat::run);
   module.def("targets", listTargets);
   module.def("default_target", lowpDefaultTarget);

@@ -79,9 +79,10 @@ LowpStatus Signature::bind(LowpUse use, int64_t count, const LowpArray *given,
   for (auto [index, part, array] : llvm::enumerate(arguments.parts, arrays)) {
     if (part.use != use)
       continue;
-    std::string what = "argument " + std::to_string(part.owner);
-    if (StringRef(part.role) != "tensor")
-      what = llvm::formatv("the {0} of {1}", part.role, what).str();
+    const bool isWhole = StringRef(part.role) == "tensor";
+    const auto what = llvm::formatv(
+        "{0}{1}{2}argument {3}", isWhole ? "" : "the ",
+        isWhole ? "" : part.role, isWhole ? "" : " of ", part.owner);
     LOWP_TRY(Array::wrap(given + index, part.bits, what, array, log));
     Sizes wanted(ArrayRef(part.sizes, part.rank));
     llvm::replace(wanted, int64_t{LOWP_DYNAMIC}, ShapedType::kDynamic);

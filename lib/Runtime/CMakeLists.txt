@@ -4,3 +4,5 @@ add_library(lowp_runtime SHARED
 set_target_properties(lowp_runtime PROPERTIES CXX_VISIBILITY_PRESET hidden
                                               VISIBILITY_INLINES_HIDDEN ON)
 target_link_libraries(lowp_runtime PRIVATE ${CMAKE_DL_LIBS})
+# It is on the path of every call, whatever the build type.
+target_compile_options(lowp_runtime PRIVATE -O2)

@@ -90,13 +90,17 @@ LowpStatus lowpAllocate(const LowpDevice *device, int64_t bytes,
     return refuse("lowpAllocate needs a size of at least 0 and a place for "
                   "the pointer");
   Address address = 0;
-  const LowpStatus status = onDevice(
-      device, "allocate " + std::to_string(bytes) + " bytes of device memory",
-      [&](const Driver &driver) {
-        return bytes == 0 ? 0 : driver.cuMemAlloc_v2(&address, bytes);
-      });
+  int result = 0;
+  *memory = nullptr;
+  LOWP_TRY(onDevice(device, "allocate memory", [&](const Driver &driver) {
+    result = bytes == 0 ? 0 : driver.cuMemAlloc_v2(&address, bytes);
+    return 0;
+  }));
+  if (result != 0)
+    return device->driver->check(result, "allocate " + std::to_string(bytes) +
+                                             " bytes of device memory");
   *memory = reinterpret_cast<void *>(address);
-  return status;
+  return LOWP_OK;
 }
 
 LowpStatus lowpFree(const LowpDevice *device, void *memory) {

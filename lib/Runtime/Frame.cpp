@@ -245,8 +245,10 @@ int32_t Frame::serve(void *frame, int32_t service, const char *text,
   case LOWP_SERVICE_WORKSPACE_SLOT:
     return self.serveSlot(words);
   case LOWP_SERVICE_PREPARED:
-    self.preparedLayout.add(words[0]);
-    self.preparedLayout.add(text);
+    if (self.mode == Mode::Check) {
+      self.preparedLayout.add(words[0]);
+      self.preparedLayout.add(text);
+    }
     return takeBytes(self.call.prepared.data, self.preparedBytes, words[0]);
   case LOWP_SERVICE_CONSTANT:
     words[0] = static_cast<int64_t>(toAddress(self.module.constants[words[0]]));

@@ -14,17 +14,13 @@ namespace lowp::runtime {
 /// Of the workspace, the prepared buffer, and each piece of either.
 constexpr int64_t kBufferAlignment = 256;
 
-/// FNV-1a, for the tags of a prepared buffer.
+/// For the tags of a prepared buffer, which every call works out.
 struct Fingerprint {
-  void add(int64_t word) {
-    for (int shift = 0; shift < 64; shift += 8)
-      value = (value ^ static_cast<uint8_t>(word >> shift)) * 0x100000001b3;
+  void add(uint64_t word) {
+    value = (value ^ word) * 0x9e3779b97f4a7c15;
+    value ^= value >> 32;
   }
-  void add(std::string_view text) {
-    add(static_cast<int64_t>(text.size()));
-    for (const char letter : text)
-      value = (value ^ static_cast<uint8_t>(letter)) * 0x100000001b3;
-  }
+  void add(std::string_view text) { add(std::hash<std::string_view>()(text)); }
   uint64_t value = 0xcbf29ce484222325;
 };
 
@@ -63,6 +59,7 @@ public:
   // What execute() found.
   int64_t workspaceBytes = 0;
   int64_t preparedBytes = 0;
+  /// Only a Check works it out.
   Fingerprint preparedLayout;
 
 private:

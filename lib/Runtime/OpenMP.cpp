@@ -8,12 +8,14 @@
 
 #include "OpenMP.h"
 
+#include <algorithm>
 #include <atomic>
 #include <dlfcn.h>
 #include <fstream>
 #include <pthread.h>
 #include <sstream>
 #include <string>
+#include <thread>
 
 using Parallel = void(void (*)(void *), void *, unsigned, unsigned);
 
@@ -70,10 +72,18 @@ const char *lowp::runtime::whyOneThread() {
 
 void lowp::runtime::runInOpenMP(void *, int64_t count,
                                 void (*body)(void *, int64_t), void *context) {
+  // A thread takes neighbours, whose weights are one stream, and ever fewer of
+  // them, so that all end together.
+  static const int64_t shares =
+      2 * int64_t{std::max(std::thread::hardware_concurrency(), 1U)};
   std::atomic<int64_t> next = 0;
   auto work = [&] {
-    for (int64_t index = next++; index < count; index = next++)
-      body(context, index);
+    for (int64_t first = next; first < count; first = next) {
+      const int64_t end = first + 1 + (count - first) / shares;
+      if (next.compare_exchange_strong(first, end))
+        for (int64_t index = first; index < end; ++index)
+          body(context, index);
+    }
   };
   if (Parallel *parallel = findParallel())
     parallel([](void *own) { (*static_cast<decltype(work) *>(own))(); }, &work,

@@ -124,7 +124,7 @@ class Program:
 
     def repeat(
         self,
-        weights: Weights,
+        weights: Weights | None,
         arguments: Sequence[tuple[bool, object, Sequence[View]]],
         results: Sequence[tuple[object, object, View]],
     ) -> Repeat:

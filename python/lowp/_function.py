@@ -28,8 +28,6 @@ class Function:
     def __init__(self, program: _calls.Program) -> None:
         self._program = program
         self._repeat: _calls.Repeat | None = None
-        # What stands for the weights of a function that has none.
-        self._no_weights: _calls.Weights | None = None
 
     @property
     def name(self) -> str:
@@ -86,7 +84,7 @@ class Function:
 
     def _prepare_repeat(self, values: list[Value], results: list[Value]) -> _calls.Repeat | None:
         """None if a weight has to be compared on each call, or a result to be put together."""
-        if self.device == "ref":  # Only there may a result's shape depend on values.
+        if self.device != "cpu":  # Elsewhere, copies or interpreting cost far more than Python.
             return None
         arrays = [r for r in results if isinstance(r, np.ndarray) and bit_width(r.dtype) >= 8]
         marked = [values[at] for at in self._program.weights]
@@ -95,11 +93,8 @@ class Function:
         ):
             return None
         views = [view for value in values for view in _views(value)]
-        weights = _repack(self._program, values, views) or self._no_weights
-        if weights is None:
-            weights = self._no_weights = self._program.prepare(views)
         return self._program.repeat(
-            weights,
+            _repack(self._program, values, views),
             [
                 (False, v._stamp, _views(v))
                 if isinstance(v, QTensor)

@@ -19,7 +19,7 @@ class Repeat:
     def __init__(
         self,
         program: Program,
-        weights: Weights,
+        weights: Weights | None,
         arguments: Sequence[tuple[bool, object, Sequence[View]]],
         results: Sequence[tuple[object, object, View]],
         report: Callable[[Outcome[None]], object],

@@ -61,12 +61,19 @@ def assembly(source, row):
     ("x", "w"), [(BF16, UINT4), (F16, MXFP4), (INT8_32, INT4), (INT8_ROW, INT8_ROW)], ids=str
 )
 def test_each_loop_of_each_instruction_is_exact(build, row, x, w):
-    """A group of 1, 3 or 119 rows takes each of the loops, and a ragged tile."""
-    sizes = {"g": 3, "m": 123, "n": 70, "k": 300}
+    """A group of 1, 3, 19 or 199 rows takes each of the loops, and a ragged tile."""
+    sizes = {"g": 4, "m": 222, "n": 70, "k": 300}
     program = build(grouped_source(CONTIGUOUS, x, w, sizes), row)
-    rng, groups = np.random.default_rng(0), np.array([1, 119, 3])
+    rng, groups = np.random.default_rng(0), np.array([1, 199, 3, 19])
     inputs, expected = draw_grouped(rng, CONTIGUOUS, x, w, sizes, groups)
     np.testing.assert_array_equal(run(program, *inputs), expected)
+
+
+@pytest.mark.parametrize("w", [INT4, Side("ui4"), Side("i4", "f32", 1, 32, zero="i4"), MXFP4], ids=str)
+def test_each_table_of_pairs(build, w):
+    product = Product(BF16, w, {"m": 3, "n": 40, "k": 200})
+    inputs, expected = product.draw(np.random.default_rng(0))
+    np.testing.assert_array_equal(run(build(product.source(), "cpu_avx512_bf16"), *inputs), expected)
 
 
 @pytest.mark.parametrize("seed", seeds(2 * len(ROWS), 30 * len(ROWS)))
@@ -120,11 +127,13 @@ def test_every_half_converts_as_the_reference_does(build, row):
 
 @pytest.mark.parametrize("row", ["cpu", "cpu_avx512_bf16"])
 def test_tiny_activations_are_not_flushed(build, row):
-    program = build(Product(BF16, Side("i4", "f32"), {"m": 8, "n": 16, "k": 64}).source(), row)
-    x = np.ones((8, 64))
-    x[5] = 2.0**-130
-    y = run(program, x, np.ones((16, 64)), np.full((16, 1), 2.0**60))
-    np.testing.assert_array_equal(y, np.tile(x[:, :1], 16) * 2.0**66)
+    product = Product(BF16, Side("i4", "f32"), {"n": 16, "k": 64}, dynamic="m")
+    program = build(product.source(), row)
+    for m in 1, 8, 50:
+        x = np.ones((m, 64))
+        x[-1] = 2.0**-130
+        y = run(program, x, np.ones((16, 64)), np.full((16, 1), 2.0**60))
+        np.testing.assert_array_equal(y, np.tile(x[:, :1], 16) * 2.0**66)
 
 
 def test_the_largest_products_of_bytes_do_not_saturate(build):
@@ -144,6 +153,7 @@ def test_the_largest_products_of_bytes_do_not_saturate(build):
         ("cpu_avx512", F16, MXFP4, r"vpshufb\s.*%zmm"),
         ("cpu_avx512_vnni", INT8_32, UINT4, r"vpdpbusd\s.*%zmm"),
         ("cpu_avx512_bf16", BF16, UINT4, r"vdpbf16ps\s.*%zmm"),
+        ("cpu_avx512_bf16", BF16, MXFP4, r"vpermw\s.*%zmm"),
         ("cpu_aarch64", F16, FP8_ROW, r"fmla\s+v\d+\.4s"),
     ],
     ids=str,

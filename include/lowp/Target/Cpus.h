@@ -26,6 +26,8 @@ struct CpuInstructions {
   std::string_view bytes;
   /// Adds two products of bf16 to each f32, and takes subnormals as 0.
   std::string_view halves;
+  /// Looks the low 5 bits of each 16 up in a table of 32.
+  std::string_view lookUpHalves;
 };
 
 struct CpuInfo {
@@ -90,7 +92,8 @@ inline std::span<const CpuInfo> knownCpus() {
        true,
        {.lookUp = "llvm.x86.avx512.pshuf.b.512",
         .bytes = "llvm.x86.avx512.vpdpbusd.512",
-        .halves = "llvm.x86.avx512bf16.dpbf16ps.512"}},
+        .halves = "llvm.x86.avx512bf16.dpbf16ps.512",
+        .lookUpHalves = "llvm.x86.avx512.permvar.hi.512"}},
   };
 #undef LOWP_AVX512
 #undef LOWP_AVX2

@@ -9,7 +9,7 @@
 #include "mlir/IR/Matchers.h"
 #include "llvm/Support/SaveAndRestore.h"
 
-#include <cmath>
+#include <array>
 #include <numbers>
 
 using namespace mlir;
@@ -204,11 +204,15 @@ static Expr powerOfTwo(Expr x) {
   // The low bits of this sum are the biased exponent.
   Expr origin = like(0x1.8p23 + kBias), rounded = x + origin;
   Expr fraction = x - (rounded - origin), series;
-  for (int power = kDegree; power >= 0; --power) {
-    Expr term =
-        like(std::pow(std::numbers::ln2, power) / std::tgamma(power + 1));
-    series = series ? accumulate(term, series, fraction) : term;
-  }
+  // Constants, so that the compiling thread's rounding mode cannot move them.
+  static constexpr auto kTerms = [] {
+    std::array<double, kDegree + 1> terms{1};
+    for (int power = 1; power <= kDegree; ++power)
+      terms[power] = terms[power - 1] * std::numbers::ln2 / power;
+    return terms;
+  }();
+  for (double term : llvm::reverse(kTerms))
+    series = series ? accumulate(like(term), series, fraction) : like(term);
   return series * (rounded.bitcast(b.getI32Type()) << kFractionBits)
                       .bitcast(x.element());
 }

@@ -70,9 +70,12 @@ LogicalResult scheduleForCpu(MatmulOp op, const CpuInfo &cpu) {
   // Floats are decoded once for a tile's rows. Bytes are decoded for every few,
   // and those rows should stay in the second cache.
   bool ofBytes = dot == CpuDot::Bytes || dot == CpuDot::BytePairs;
-  Mnk tile = {ofBytes ? 32 : 96, std::max<int64_t>(64, widestFusedBlock(op)),
-              kMaxGroup};
-  int64_t stages = 4; // The steps by which a prefetch runs ahead.
+  Mnk tile = {ofBytes                 ? 32
+              : dot == CpuDot::Halves ? 192
+                                      : 96,
+              std::max<int64_t>(64, widestFusedBlock(op)), kMaxGroup};
+  // The steps by which a prefetch runs ahead: 4 KiB of 4-bit codes on x86.
+  int64_t stages = cpu.lanes > 8 ? 2 : 4;
   if (ScheduleAttr pinned = findPinned(op, dot)) {
     tile = pinned.getTileSize();
     stages = pinned.getStages();

@@ -91,9 +91,12 @@ void storeLanes(Expr value, Expr pointer) {
                         /*alignment=*/1);
 }
 
-void prefetch(Expr pointer) {
-  LLVM::Prefetch::create(pointer.getBuilder(), Value(pointer), /*rw=*/0,
-                         /*hint=*/3, /*cache=*/1);
+void prefetch(Expr pointer, int64_t bytes) {
+  constexpr int64_t kCacheLine = 64;
+  Builder &b = pointer.getBuilder();
+  for (int64_t at = 0; at < bytes; at += kCacheLine)
+    LLVM::Prefetch::create(b, Value(b.advance(pointer, b.i64(at))), /*rw=*/0,
+                           /*hint=*/3, /*cache=*/1);
 }
 
 Expr accumulate(Expr sum, Expr lhs, Expr rhs) {
@@ -140,15 +143,32 @@ static Expr addNeighbours(Expr vector) {
   return from(0) + from(1);
 }
 
+static Expr emulateLookUp(Expr indices, ArrayRef<int64_t> table) {
+  Builder &b = indices.getBuilder();
+  Expr found = b.integer(indices.type(), 0);
+  for (auto [index, entry] : llvm::enumerate(table))
+    found = select(equal(indices, static_cast<int64_t>(index)),
+                   b.integer(found.type(), entry), found);
+  return found;
+}
+
+Expr lookUpHalves(Expr indices, ArrayRef<int64_t> table) {
+  Builder &b = indices.getBuilder();
+  Expr halves = reinterpret(indices, b.getI16Type());
+  if (b.emulatesCpu)
+    return reinterpret(emulateLookUp(halves & 31, table), b.getI32Type());
+  Exprs tables(lanesOf(halves) / table.size(),
+               vectorOf(b, b.getI16Type(), table));
+  return reinterpret(callOnRegisters(b.cpu->instructions.lookUpHalves,
+                                     b.getI16Type(),
+                                     {joinLanes(tables), halves}),
+                     b.getI32Type());
+}
+
 Expr lookUpBytes(Expr indices, ArrayRef<int64_t> table) {
   Builder &b = indices.getBuilder();
-  if (b.emulatesCpu) {
-    Expr found = b.integer(indices.type(), 0);
-    for (auto [index, entry] : llvm::enumerate(table))
-      found = select(equal(indices, static_cast<int64_t>(index)),
-                     b.integer(found.type(), entry), found);
-    return found;
-  }
+  if (b.emulatesCpu)
+    return emulateLookUp(indices, table);
   // Each 16 bytes of a register have a table of their own.
   SmallVector<int64_t> tables;
   while (std::ssize(tables) < lanesOf(indices))

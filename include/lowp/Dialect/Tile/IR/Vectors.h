@@ -27,8 +27,8 @@ Expr reinterpret(Expr vector, mlir::Type element);
 /// Memory is aligned only to a byte. With 0 lanes, this loads a scalar.
 Expr loadLanes(Expr pointer, mlir::Type element, int64_t lanes = 0);
 void storeLanes(Expr value, Expr pointer);
-/// It never faults.
-void prefetch(Expr pointer);
+/// Asks for the lines of so many bytes, and never faults.
+void prefetch(Expr pointer, int64_t bytes);
 
 /// `lhs * rhs + sum`, rounded once where the CPU has an instruction for that.
 Expr accumulate(Expr sum, Expr lhs, Expr rhs);
@@ -37,6 +37,8 @@ Expr accumulate(Expr sum, Expr lhs, Expr rhs);
 
 /// `indices` are bytes below 16.
 Expr lookUpBytes(Expr indices, llvm::ArrayRef<int64_t> table);
+/// The low 5 bits of each half of an i32 pick the bits of that half.
+Expr lookUpHalves(Expr indices, llvm::ArrayRef<int64_t> table);
 // These take their operands as vectors of i32, and the unsigned bytes first.
 /// Sums of 16 bits, which must not overflow.
 Expr addBytePairs(Expr lhs, Expr rhs);

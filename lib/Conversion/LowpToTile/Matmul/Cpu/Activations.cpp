@@ -18,8 +18,8 @@ Activations::Activations(plan::MatmulOp op, FunctionLowering &lowering,
             op.getXK()),
       period(weights.period), b(lowering.run()), parts(parts),
       type(dyn_cast<QTensorType>(op.getX().getType())),
-      meetsNibbles(weights.format.code.isInteger(4)), rows(rows),
-      steps(ceilDiv(codes.k(), kCpuStep)) {
+      meetsNibbles(weights.format.code.getIntOrFloatBitWidth() == 4),
+      rows(rows), steps(ceilDiv(codes.k(), kCpuStep)) {
   CpuDot dot = *plan::getCpuDot(op);
   if (int64_t own =
           plan::WeightFormat::ofOperand(op.getX().getType(), op.getXM(),
@@ -39,12 +39,11 @@ Activations::Activations(plan::MatmulOp op, FunctionLowering &lowering,
         b, Value((count + kSpareRows) * plane.rowBytes())));
     return plane;
   };
-  if (dot == CpuDot::Floats || dot == CpuDot::Halves)
-    floats = allocate({});
-  if (dot != CpuDot::Floats) {
-    narrow = allocate({.bytes = dot == CpuDot::Halves ? 2 : 1});
+  values = allocate({.bytes = dot == CpuDot::Floats   ? 4
+                              : dot == CpuDot::Halves ? 2
+                                                      : 1});
+  if (dot != CpuDot::Floats)
     summaries = allocate({.isPerGroup = true});
-  }
   if (type && !type.getOffsetType())
     scales = allocate({.isPerGroup = true});
 
@@ -76,26 +75,32 @@ Expr Activations::locate(const Plane &plane, Expr batch, Expr row,
 }
 
 /// Stores a step's values in row-major order, or a number for each group.
-void Activations::store(const Plane &plane, Expr values, Expr batch, Expr row,
+void Activations::store(const Plane &plane, Expr given, Expr batch, Expr row,
                         Expr first) const {
-  const Layout &layout = values.layout();
+  const Layout &layout = given.layout();
   Expr offsets = b.iota(layout, 0).i64();
   if (plane.isPerGroup)
     offsets = offsets * rows;
   for (unsigned axis = 1; axis < layout.rank() && !plane.isPerGroup; ++axis)
     offsets = offsets * layout.shape()[axis] + b.iota(layout, axis).i64();
-  b.store(values, locate(plane, batch, row, first), offsets, Expr());
+  b.store(given, locate(plane, batch, row, first), offsets, Expr());
 }
 
-void Activations::storeBytes(Expr values, Expr batch, Expr row,
+void Activations::storeValues(Expr given, Expr batch, Expr row,
+                              Expr first) const {
+  if (meetsNibbles && values.bytes < 4)
+    given = b.transpose(b.reshape(
+        given,
+        Layout::inOrder({kCpuStep / 8, 4 / values.bytes, 2 * values.bytes})));
+  store(values, given, batch, row, first);
+}
+
+void Activations::storeBytes(Expr given, Expr batch, Expr row,
                              Expr first) const {
-  values = resizeInteger(values, codes.buffer.element, 8);
-  store(summaries, b.reduce(tile::Combiner::Add, values.i32(), 1).f32(), batch,
+  given = resizeInteger(given, codes.buffer.element, 8);
+  store(summaries, b.reduce(tile::Combiner::Add, given.i32(), 1).f32(), batch,
         row, first);
-  if (meetsNibbles)
-    values =
-        b.transpose(b.reshape(values, Layout::inOrder({kCpuStep / 8, 4, 2})));
-  store(narrow, values, batch, row, first);
+  storeValues(given, batch, row, first);
 }
 
 void Activations::convertStep(Expr batch, Expr source, Expr row,
@@ -122,28 +127,27 @@ void Activations::convertStep(Expr batch, Expr source, Expr row,
     store(scales,
           numbers.global ? numbers.scale * numbers.global : numbers.scale,
           batch, row, first);
-  if (!floats)
+  if (values.bytes == 1)
     return storeBytes(stored, batch, row, first);
 
-  Expr values = convertValues(stored, codes.buffer.element, f32);
+  Expr floats = convertValues(stored, codes.buffer.element, f32);
   if (numbers.shift) {
     Expr shift = b.broadcast(numbers.shift, layout);
-    values =
-        scales ? values - shift
-               : multiplyAdd(values, b.broadcast(numbers.scale, layout), shift);
-    values = select(inside, values, b.real(f32, 0));
+    floats =
+        scales ? floats - shift
+               : multiplyAdd(floats, b.broadcast(numbers.scale, layout), shift);
+    floats = select(inside, floats, b.real(f32, 0));
   }
-  store(floats, values, batch, row, first);
-  if (!narrow)
-    return;
+  if (values.bytes == 4)
+    return storeValues(floats, batch, row, first);
   // From 2^-100, all products and sums are multiples of a normal number.
   constexpr int64_t kLeastSafeBits = (127 - 100) << 23;
-  Expr size = values.bitcast(b.getI32Type()) & INT32_MAX;
+  Expr size = floats.bitcast(b.getI32Type()) & INT32_MAX;
   Expr isTiny =
       ((size > 0) & (size < kLeastSafeBits)).unsignedTo(size.element());
   store(summaries, b.reduce(tile::Combiner::Max, isTiny, 1).f32(), batch, row,
         first);
-  store(narrow, stored, batch, row, first);
+  storeValues(stored, batch, row, first);
 }
 
 } // namespace lowp::matmul

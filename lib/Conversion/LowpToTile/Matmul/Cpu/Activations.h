@@ -45,11 +45,10 @@ public:
   /// So many neighbours along k share the numbers of both operands.
   int64_t period;
 
-  /// Codes less their zero point, unless bytes are multiplied.
-  Plane floats;
-  /// Bytes or bf16, if those are multiplied. Beside 4-bit weights, each eight
-  /// bytes have their even ones first.
-  Plane narrow;
+  /// Bytes, bf16, or as f32 the codes less their zero point. Beside 4-bit
+  /// weights, each eight bytes have their even ones first, and each eight bf16
+  /// are pairs that are 4 apart.
+  Plane values;
   /// What is left to multiply the sums by, if x has scales.
   Plane scales;
   /// Of bytes, their sum. Of bf16, 1 if any is so small that the instruction
@@ -58,9 +57,10 @@ public:
 
 private:
   void convertStep(Expr batch, Expr source, Expr row, Expr first) const;
-  void store(const Plane &plane, Expr values, Expr batch, Expr row,
+  void store(const Plane &plane, Expr given, Expr batch, Expr row,
              Expr first) const;
-  void storeBytes(Expr values, Expr batch, Expr row, Expr first) const;
+  void storeValues(Expr given, Expr batch, Expr row, Expr first) const;
+  void storeBytes(Expr given, Expr batch, Expr row, Expr first) const;
 
   Builder &b;
   Buffers parts;

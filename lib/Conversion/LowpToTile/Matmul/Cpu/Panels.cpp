@@ -6,13 +6,14 @@
 #include "../../Floats.h"
 #include "lowp/Dialect/Tile/IR/Vectors.h"
 
+#include <bit>
 #include <cmath>
 
 using namespace mlir;
 
 namespace lowp::matmul {
 
-static constexpr int64_t kLaneBits = 32, kCacheLine = 64;
+static constexpr int64_t kLaneBits = 32;
 
 Panels::Panels(Builder &b, const plan::WeightSource &source,
                const Buffers &parts, function_ref<Expr(Expr)> claim)
@@ -146,14 +147,17 @@ Expr Panels::globalsOf(Expr panel) const {
   return b.advance(planes.back(), panel * (width * 4));
 }
 
-Panels::Numbers Panels::loadNumbers(Expr panel, Expr k) const {
+Panels::Numbers Panels::loadNumbers(Expr panel, Expr k, int64_t ahead) const {
   Type f32 = b.getF32Type();
   auto load = [&](size_t part) {
     const Buffer &given = parts[part];
-    Expr stored = tile::loadLanes(
+    Expr first =
         b.advance(planes[part],
-                  tile::bytesOf(numberOffset(panel, b.i32(0), k), given.bits)),
-        given.storageType(), width);
+                  tile::bytesOf(numberOffset(panel, b.i32(0), k), given.bits));
+    int64_t bytes = width * given.bits / 8;
+    tile::prefetch(b.advance(first, b.i64(ahead * kCpuStep / period * bytes)),
+                   bytes);
+    Expr stored = tile::loadLanes(first, given.storageType(), width);
     if (given.element.isInteger())
       return resizeInteger(stored.to(computeType(given.element)), given.element,
                            kLaneBits)
@@ -178,8 +182,8 @@ Exprs Panels::loadCodes(Expr panel, Expr k, int64_t depth,
   int64_t bytesPerK = width * bits() / 8;
   Expr first = b.advance(b.advance(planes[0], panel * (paddedK * bytesPerK)),
                          k.i64() * bytesPerK);
-  for (int64_t at = 0; at < depth * bytesPerK; at += kCacheLine)
-    tile::prefetch(b.advance(first, b.i64(at + ahead * kCpuStep * bytesPerK)));
+  tile::prefetch(b.advance(first, b.i64(ahead * kCpuStep * bytesPerK)),
+                 depth * bytesPerK);
   Type element = run > 1       ? b.getI32Type()
                  : bits() == 8 ? b.getI8Type()
                                : format.code;
@@ -210,10 +214,11 @@ static Exprs subtractFromFields(Expr word, int64_t bits, int exponent,
   return values;
 }
 
-/// A table turns each E2M1 into a byte that counts halves from -6.
+/// For each E2M1, how many halves it is above -6.
+static constexpr std::array<int64_t, 16> kHalves = {
+    12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+
 static Exprs lookUpFloats(Expr word) {
-  static constexpr std::array<int64_t, 16> kHalves = {
-      12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
   Builder &b = word.getBuilder();
   Expr pivot = b.real(tile::withElement(word.type(), b.getF32Type()), 6);
   Exprs values(8);
@@ -244,6 +249,29 @@ Exprs Panels::decode(Expr stored, const Numbers &numbers) const {
   return llvm::map_to_vector(llvm::seq(run), [&](int64_t index) {
     return convertValues(index == 0 ? stored : stored >> (index * bits()),
                          format.code, b.getF32Type());
+  });
+}
+
+Exprs Panels::lookUpPairs(Expr stored, const Numbers &numbers) const {
+  constexpr int64_t kCodes = 16, kEachByte = 0x01010101;
+  // With no zero point the table repeats, so that the next code's bit is
+  // ignored. With one, an index is 16 more than the value.
+  auto table = llvm::map_to_vector(llvm::seq(2 * kCodes), [&](int64_t index) {
+    int64_t code = index % kCodes;
+    int64_t halves = format.zero                ? 2 * (index - kCodes)
+                     : !format.code.isInteger() ? kHalves[code] - 12
+                     : format.isSigned()        ? 2 * code - kCodes
+                                                : 2 * code;
+    return int64_t{std::bit_cast<int32_t>(static_cast<float>(halves) / 2) >>
+                   16};
+  });
+  Exprs nibbles = {stored, stored >> 4};
+  if (format.zero)
+    for (Expr &indices : nibbles)
+      indices = (indices & 0x0F0F0F0F) +
+                (numbers.pivot.i32() * -1 + kCodes) * kEachByte;
+  return llvm::map_to_vector(llvm::seq(4), [&](int pair) {
+    return tile::lookUpHalves(nibbles[pair % 2] >> (pair / 2 * 8), table);
   });
 }
 

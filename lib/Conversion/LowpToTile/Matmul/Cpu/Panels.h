@@ -46,14 +46,16 @@ public:
     /// What is left to multiply the sums by, but for a global scale.
     Expr factor() const { return offset ? Expr() : scale; }
   };
-  Numbers loadNumbers(Expr panel, Expr k) const;
+  /// This and `loadCodes` prefetch what is `ahead` steps further.
+  Numbers loadNumbers(Expr panel, Expr k, int64_t ahead) const;
   Expr globalsOf(Expr panel) const;
 
-  /// The stored vectors of `depth` codes from `k`, all of them whole runs. It
-  /// prefetches those that are `ahead` steps further.
+  /// The stored vectors of `depth` codes from `k`, all of them whole runs.
   Exprs loadCodes(Expr panel, Expr k, int64_t depth, int64_t ahead) const;
   /// One of those as a vector of f32 for each k of its run.
   Exprs decode(Expr stored, const Numbers &numbers) const;
+  /// One of 4-bit codes as four vectors of two bf16, whose k are 4 apart.
+  Exprs lookUpPairs(Expr stored, const Numbers &numbers) const;
 
   Operand codes;
   plan::WeightFormat format;

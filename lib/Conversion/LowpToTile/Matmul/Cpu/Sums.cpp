@@ -33,22 +33,44 @@ public:
     b.stride(b.i32(0), rows * size.n, b.i32(w.width), [&](Expr first) {
       storeLanes(zeros(op.getSumType()), b.advance(sums, first * 4));
     });
-    b.when(
-        equal(typicalM, 1), [&] { stream(1); },
-        [&] {
-          if (!x.floats)
-            return stream(b.cpu->registers / 4);
-          constexpr int64_t kMostStreamedRows = 4;
-          b.when(
-              typicalM <= kMostStreamedRows, [&] { stream(2); },
-              [&] { multiplyTall(); });
-        });
+    if (x.values.bytes == 1)
+      b.when(
+          equal(typicalM, 1), [&] { stream(1); },
+          [&] { stream(b.cpu->registers / 4); });
+    else if (dot == plan::CpuDot::Floats)
+      multiply(typicalM, {{1, 1}, {4, 2}});
+    else
+      b.when(
+          hasTiny(), [&] { multiplyDecoded(/*flushes=*/false); },
+          [&] {
+            const std::array<Stream, 3> streams = {{{1, 1}, {4, 4}, {32, 8}}};
+            multiply(typicalM,
+                     ArrayRef(streams).drop_back(looksUpPairs() ? 0 : 1));
+          });
     return sums;
   }
 
 private:
+  /// The k that are decoded at a time.
+  static constexpr int64_t kTrip = 8;
+
   /// A vector for each lane's worth of x, in one trip from some k.
   using Reader = function_ref<Exprs(Expr)>;
+
+  /// A loop that decodes in registers: the most rows that it is for, and how
+  /// many it takes at a time.
+  struct Stream {
+    int64_t mostRows, count;
+  };
+
+  void multiply(Expr typicalM, ArrayRef<Stream> streams) const {
+    if (streams.empty())
+      return multiplyDecoded(/*flushes=*/true);
+    b.when(
+        typicalM <= streams.front().mostRows,
+        [&] { stream(streams.front().count); },
+        [&] { multiply(typicalM, streams.drop_front()); });
+  }
 
   Expr reserve(int64_t words) const {
     return b(ScratchOp::create(b, pointerType(b.getContext()), words * 4));
@@ -60,6 +82,9 @@ private:
                function_ref<void(Expr)> body) const {
     b.stride(begin, end, b.i32(step), body);
   }
+  bool looksUpPairs() const {
+    return dot == plan::CpuDot::Halves && w.run == 8;
+  }
   Expr panelAt(Expr column) const {
     return w.panelOf(place.wBatch, place.n + column);
   }
@@ -68,7 +93,8 @@ private:
     if (x.period <= kCpuUnit ||
         x.codes.k().constant().value_or(1) % x.period == 0)
       return b.i32(x.period / length);
-    return ceilDiv(min(depth - k, x.period), length);
+    // The order within a decoded trip may not be that of k.
+    return ceilDiv(ceilDiv(min(depth - k, x.period), kTrip) * kTrip, length);
   }
 
   /// One 32-bit word for each of some rows, starting at an address.
@@ -106,12 +132,24 @@ private:
     }
   }
 
+  /// Of a word of each operand. Only if it `flushes` may a subnormal count as
+  /// 0.
+  Expr addProducts(Expr sum, Expr lhs, Expr rhs, bool flushes) const {
+    if (dot == plan::CpuDot::Floats)
+      return accumulate(sum, lhs, rhs);
+    if (flushes)
+      return accumulateHalves(sum, lhs, rhs);
+    Type f32 = b.getF32Type();
+    sum = accumulate(sum, (lhs << 16).bitcast(f32), (rhs << 16).bitcast(f32));
+    return accumulate(sum, (lhs & ~0xFFFF).bitcast(f32),
+                      (rhs & ~0xFFFF).bitcast(f32));
+  }
+
   /// The sums of `count` rows over the group from `k`, each in several `chains`
   /// so that enough instructions are independent.
-  Exprs multiplyFloats(const Activations::Plane &plane, Expr row, int64_t count,
-                       int64_t chains, Expr k, int64_t length,
-                       Reader read) const {
-    bool ofHalves = plane.bytes == 2;
+  Exprs multiplyFloats(Expr row, int64_t count, int64_t chains, Expr k,
+                       int64_t length, bool flushes, Reader read) const {
+    const Activations::Plane &plane = x.values;
     Expr start = locate(plane, row, k);
     auto addTrip = [&](Expr trip, Exprs partials) {
       Expr first = b.advance(start, (trip * length).i64() * plane.bytes);
@@ -122,8 +160,7 @@ private:
           Expr own =
               splat(loadRow(plane, first, index, weights[word].element(), word),
                     w.width);
-          sum = (ofHalves ? accumulateHalves : accumulate)(sum, weights[word],
-                                                           own);
+          sum = addProducts(sum, weights[word], own, flushes);
         }
       return partials;
     };
@@ -144,7 +181,7 @@ private:
     // With several rows, a longer trip would make LLVM spill.
     int64_t length = count == 1 ? std::min(x.period, kCpuUnit) : 8;
     int64_t chains = count == 1 && !inPairs ? 2 : 1;
-    Expr start = locate(x.narrow, row, k);
+    Expr start = locate(x.values, row, k);
     auto addTrip = [&](Expr trip, Exprs partials) {
       Expr first = b.advance(start, (trip * length).i64());
       int64_t word = 0;
@@ -155,7 +192,7 @@ private:
           for (int64_t index = 0; index < count; ++index) {
             Expr &sum = partials[word % chains * count + index];
             Expr own = splat(
-                loadRow(x.narrow, first, index, b.getI32Type(), word), w.width);
+                loadRow(x.values, first, index, b.getI32Type(), word), w.width);
             sum = inPairs ? sum + addBytePairs(bytes, own)
                           : accumulateBytes(sum, bytes, own);
           }
@@ -178,17 +215,23 @@ private:
     return partials;
   }
 
-  Exprs decode(Expr panel, Expr k, int64_t length,
-               const Panels::Numbers &numbers) const {
-    Exprs values;
-    for (Expr stored : w.loadCodes(panel, k, length, schedule.getStages()))
+  /// `kTrip` of k, as the instruction takes them.
+  Exprs decode(Expr panel, Expr k, const Panels::Numbers &numbers) const {
+    Exprs values, codes = w.loadCodes(panel, k, kTrip, schedule.getStages());
+    if (looksUpPairs())
+      return w.lookUpPairs(codes.front(), numbers);
+    for (Expr stored : codes)
       values.append(w.decode(stored, numbers));
-    return values;
+    if (dot == plan::CpuDot::Floats)
+      return values;
+    return llvm::map_to_vector(llvm::seq(kTrip / 2), [&](int64_t pair) {
+      return (values[2 * pair].bitcast(b.getI32Type()) >> 16) |
+             (values[2 * pair + 1].bitcast(b.getI32Type()) & ~0xFFFF);
+    });
   }
 
   /// Decodes in registers, for `count` rows at a time.
   void stream(int64_t count) const {
-    constexpr int64_t kLength = 8;
     // A quarter of the registers hold sums, since decoding needs the others.
     int64_t chains = op.getBatchInvariant()
                          ? 1
@@ -197,47 +240,51 @@ private:
       Expr panel = panelAt(column);
       forEach(b.i32(0), count == 1 ? b.i32(1) : rows, count, [&](Expr row) {
         forEach(b.i32(0), depth, x.period, [&](Expr k) {
-          Panels::Numbers numbers = w.loadNumbers(panel, k);
-          auto read = [&](Expr at) {
-            return decode(panel, at, kLength, numbers);
-          };
-          addToTile(x.floats
-                        ? multiplyFloats(x.floats, row, count, chains, k,
-                                         kLength, read)
-                        : multiplyBytes(row, count, panel, k, numbers.pivot),
+          Panels::Numbers numbers =
+              w.loadNumbers(panel, k, schedule.getStages());
+          auto read = [&](Expr at) { return decode(panel, at, numbers); };
+          addToTile(x.values.bytes == 1
+                        ? multiplyBytes(row, count, panel, k, numbers.pivot)
+                        : multiplyFloats(row, count, chains, k, kTrip,
+                                         /*flushes=*/true, read),
                     row, column, k, factorOf(panel, numbers));
         });
       });
     });
   }
 
-  void multiplyTall() const {
-    if (dot != plan::CpuDot::Halves)
-      return multiplyDecoded(x.floats);
-    Expr none = b.real(b.getF32Type(), 0);
-    Expr tiny = b.loop(b.i32(0), ceilDiv(depth, x.period) * rows, none,
-                       [&](Expr index, Exprs found) {
-                         Expr flag = locate(x.summaries, index % rows,
-                                            index / rows * x.period);
-                         return Exprs{found[0] + loadLanes(flag, none.type())};
-                       })[0];
-    b.when(
-        equal(tiny, none), [&] { multiplyDecoded(x.narrow); },
-        [&] { multiplyDecoded(x.floats); });
+  /// Whether the tile has a bf16 that its instruction might flush.
+  Expr hasTiny() const {
+    Expr lanes =
+        vectorOf(b, b.getI32Type(), llvm::to_vector(llvm::seq(kSpareRows)));
+    Expr none = b.integer(lanes.type(), 0);
+    Expr found = b.loop(
+        b.i32(0), ceilDiv(rows, kSpareRows), none, [&](Expr run, Exprs before) {
+          Expr row = run * kSpareRows;
+          Expr own = b.loop(
+              b.i32(0), ceilDiv(depth, x.period), none,
+              [&](Expr group, Exprs flags) {
+                return Exprs{flags[0] | loadLanes(locate(x.summaries, row,
+                                                         group * x.period),
+                                                  b.getI32Type(), kSpareRows)};
+              })[0];
+          return Exprs{before[0] | select(lanes + row < rows, own, none)};
+        })[0];
+    for (int64_t half = kSpareRows / 2; half > 0; half /= 2)
+      found = takeLanes(found, 0, half) | takeLanes(found, half, half);
+    return notEqual(takeLane(found, 0), 0);
   }
 
-  /// One step of one panel in scratch, as `plane`'s instruction takes it.
+  /// One step of one panel in scratch, as the instruction takes it.
   struct Decoded {
-    const Activations::Plane &plane;
     Expr values, factors;
-    bool hasFactors = false;
+    bool flushes, hasFactors = false;
   };
 
   Expr valuesAt(const Decoded &decoded, Expr k, int64_t word) const {
-    return b.advance(
-        b.advance(decoded.values,
-                  (k % kCpuStep).i64() * (w.width * decoded.plane.bytes)),
-        b.i64(word * w.width * 4));
+    return b.advance(b.advance(decoded.values, (k % kCpuStep).i64() *
+                                                   (w.width * x.values.bytes)),
+                     b.i64(word * w.width * 4));
   }
   Expr factorsAt(const Decoded &decoded, Expr k) const {
     return b.advance(decoded.factors,
@@ -245,31 +292,28 @@ private:
   }
 
   void decodeGroup(Decoded &decoded, Expr panel, Expr k) const {
-    constexpr int64_t kLength = 8;
-    Panels::Numbers numbers = w.loadNumbers(panel, k);
+    Panels::Numbers numbers = w.loadNumbers(panel, k, schedule.getStages());
     if (Expr factor = factorOf(panel, numbers)) {
       decoded.hasFactors = true;
       storeLanes(factor, factorsAt(decoded, k));
     }
-    forEach(k, k + countTrips(k, kLength) * kLength, kLength, [&](Expr at) {
-      Exprs values = decode(panel, at, kLength, numbers);
-      auto bitsOf = [&](int64_t index) {
-        return values[index].bitcast(b.getI32Type());
-      };
-      for (int64_t word = 0; word < kLength * decoded.plane.bytes / 4; ++word)
-        storeLanes(decoded.plane.bytes == 4
-                       ? values[word]
-                       : (bitsOf(2 * word) >> 16) |
-                             (bitsOf(2 * word + 1) & ~0xFFFF),
-                   valuesAt(decoded, at, word));
+    forEach(k, k + countTrips(k, kTrip) * kTrip, kTrip, [&](Expr at) {
+      for (auto [word, value] : llvm::enumerate(decode(panel, at, numbers)))
+        storeLanes(value, valuesAt(decoded, at, word));
     });
   }
 
   void multiplyRows(const Decoded &decoded, Expr row, int64_t count,
                     Expr column, Expr first, Expr end) const {
     constexpr int64_t kWords = 2;
-    bool ofHalves = decoded.plane.bytes == 2;
+    bool ofHalves = dot == plan::CpuDot::Halves;
+    Expr nextStep = locate(x.values, row, first + kCpuStep);
     auto read = [&](Expr k) {
+      // Pairs are multiplied faster than the processor finds the next of x.
+      if (ofHalves)
+        prefetch(
+            b.advance(nextStep, (k - first).i64() * (count * x.values.bytes)),
+            count * kWords * 4);
       return llvm::map_to_vector(llvm::seq(kWords), [&](int64_t word) {
         return loadLanes(valuesAt(decoded, k, word),
                          ofHalves ? Type(b.getI32Type()) : b.getF32Type(),
@@ -278,8 +322,8 @@ private:
     };
     forEach(first, end, x.period, [&](Expr k) {
       Exprs partials =
-          multiplyFloats(decoded.plane, row, count, /*chains=*/1, k,
-                         kWords * 4 / decoded.plane.bytes, read);
+          multiplyFloats(row, count, /*chains=*/1, k,
+                         kWords * 4 / x.values.bytes, decoded.flushes, read);
       addToTile(partials, row, column, k,
                 decoded.hasFactors
                     ? loadLanes(factorsAt(decoded, k), b.getF32Type(), w.width)
@@ -287,23 +331,25 @@ private:
     });
   }
 
-  void multiplyDecoded(const Activations::Plane &plane) const {
+  void multiplyDecoded(bool flushes) const {
     constexpr int64_t kLastRows = 4;
     int64_t count = b.cpu->registers * 3 / 8;
-    Decoded decoded{plane, reserve(kCpuStep * w.width),
-                    reserve(kCpuStep / x.period * w.width)};
+    Decoded decoded{reserve(kCpuStep * w.width),
+                    reserve(kCpuStep / x.period * w.width), flushes};
     // Rows go in the tallest runs, but for those that shorter ones cover
     // better.
-    Expr tall = (rows + (count - 1) % kLastRows) / count * count;
+    Expr tall =
+        flushes ? (rows + (count - 1) % kLastRows) / count * count : b.i32(0);
     // The panels take turns, so that they share each step of x.
     forEach(b.i32(0), depth, kCpuStep, [&](Expr first) {
       Expr end = min(first + kCpuStep, depth);
       forEach(b.i32(0), columns, w.width, [&](Expr column) {
         forEach(first, end, x.period,
                 [&](Expr k) { decodeGroup(decoded, panelAt(column), k); });
-        forEach(b.i32(0), tall, count, [&](Expr row) {
-          multiplyRows(decoded, row, count, column, first, end);
-        });
+        if (flushes)
+          forEach(b.i32(0), tall, count, [&](Expr row) {
+            multiplyRows(decoded, row, count, column, first, end);
+          });
         forEach(tall, rows, kLastRows, [&](Expr row) {
           multiplyRows(decoded, row, kLastRows, column, first, end);
         });
