@@ -240,7 +240,7 @@ def main() -> None:
     parser.add_argument("--ggml", type=Path, help="the folder of libggml.so")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--shapes", type=int, default=len(SHAPES), help="how many layers to take")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--update-docs", action="store_true")
     options = parser.parse_args()
     if options.update_docs and not (options.ggml and options.only == parts):
