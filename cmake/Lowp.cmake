@@ -32,7 +32,16 @@ target_include_directories(LowpUsesMLIR SYSTEM INTERFACE
 target_compile_options(LowpUsesMLIR INTERFACE
   "$<BUILD_INTERFACE:-fno-exceptions;SHELL:-Xclang -fno-pch-timestamp>")
 target_compile_features(LowpUsesMLIR INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
-target_link_libraries(LowpUsesMLIR INTERFACE MLIR LLVM)
+if(SKBUILD)
+  # A wheel has its own LLVM, hidden inside one library, where it cannot meet Triton's or JAX's.
+  # The archives' CMake targets would bring in the shared libraries, so they are named as files.
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  find_library(LOWP_STATIC_ZSTD libzstd.a REQUIRED)
+  target_link_libraries(LowpUsesMLIR INTERFACE ${archives} ${LOWP_STATIC_ZSTD} z)
+  target_link_options(LowpUsesMLIR INTERFACE LINKER:--gc-sections)
+else()
+  target_link_libraries(LowpUsesMLIR INTERFACE MLIR LLVM)
+endif()
 
 # Parsing MLIR's headers is most of the cost of a build, so it happens once.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")

@@ -9,15 +9,21 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(lowp_python NB_DOMAIN lowp NB_SUPPRESS_WARNINGS Native.cpp)
-target_link_libraries(lowp_python PRIVATE lowp_compiler)
+# Of jaxlib, only the headers of XLA's foreign function interface are used.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c
+    "import importlib.util as u; print(*u.find_spec('jaxlib').submodule_search_locations)"
+  OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
+nanobind_add_module(lowp_python NB_DOMAIN lowp NB_SUPPRESS_WARNINGS
+                    DLPack.cpp Loaded.cpp Native.cpp Xla.cpp)
+target_include_directories(lowp_python SYSTEM PRIVATE ${jaxlib}/include)
+target_link_libraries(lowp_python PRIVATE lowp_compiler lowp_runtime)
 set_target_properties(lowp_python PROPERTIES OUTPUT_NAME _native
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lowp)
 
 if(SKBUILD)
-  # The wheel holds lowp's libraries, and finds MLIR's where it was built.
   set(shipped lowp_python lowp_compiler lowp_runtime lowp_sim)
-  set_target_properties(${shipped} PROPERTIES INSTALL_RPATH $ORIGIN
-                                              INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(${shipped} PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS ${shipped} LIBRARY DESTINATION lowp)
 endif()

@@ -1,37 +1,26 @@
 //===- Native.cpp - The C API as the module lowp._native ------------------===//
 //
 // It adds no rule of its own, but for when a call repeats another.
-// lowp/_native.pyi has the types, and lowp/_calls.py is its only user. An array
+// lowp/_native.pyi has the types, and lowp/_calls.py is its main user. An array
 // comes as an address, so the caller keeps it alive.
 //
 //===----------------------------------------------------------------------===//
 
-#include "lowp/CAPI/Compiler.h"
+#include "Bindings.h"
 
-#include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
-#include <memory>
 #include <span>
 
-namespace nb = nanobind;
+using namespace lowp::python;
 
 namespace {
 
-template <typename Object, void (*destroy)(Object *)>
-struct Handle {
-  explicit Handle(Object *object) : pointer(object, destroy) {}
-  Object *get() const { return pointer.get(); }
-
-  std::shared_ptr<Object> pointer;
-};
-
 using Diagnostics = Handle<LowpDiagnostics, lowpDestroyDiagnostics>;
-using Program = Handle<LowpProgram, lowpDestroyProgram>;
 using Weights = Handle<LowpWeights, lowpDestroyWeights>;
 using Results = Handle<LowpResults, lowpDestroyResults>;
 
@@ -377,6 +366,8 @@ NB_MODULE(_native, module) {
                     std::vector<Repeat::Argument>, std::vector<Repeat::Result>,
                     nb::object>())
       .def("run", &Repeat::run);
+  bindDLPack(module);
+  bindXla(module);
   module.def("targets", listTargets);
   module.def("default_target", lowpDefaultTarget);
   module.def("compile", compile);

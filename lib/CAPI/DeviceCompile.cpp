@@ -175,8 +175,10 @@ LowpStatus capi::makeKernelExecutor(Parsed parsed, StringRef source,
   if (cpu && options.placement == LOWP_ON_GPU)
     return log.refuse("target '" + Twine(options.target) +
                       "' cannot run on a GPU; name a GPU target");
-  const bool emulates = cpu && (options.placement == LOWP_ON_SIMULATOR ||
-                                !findLacking(*cpu).empty());
+  const bool isPlaced = options.placement != LOWP_ON_NO_DEVICE;
+  const bool emulates =
+      cpu && isPlaced &&
+      (options.placement == LOWP_ON_SIMULATOR || !findLacking(*cpu).empty());
   if (emulates)
     parsed.module.get()->setAttr(host::kEmulatedAttrName,
                                  UnitAttr::get(parsed.context.get()));
@@ -184,11 +186,13 @@ LowpStatus capi::makeKernelExecutor(Parsed parsed, StringRef source,
     log.add(LOWP_REMARK, "this processor emulates " + Twine(options.target) +
                              ", since it lacks " + findLacking(*cpu));
   const LowpDevice *gpu =
-      cpu || options.placement == LOWP_ON_SIMULATOR ? nullptr : getGpu().device;
+      cpu || !isPlaced || options.placement == LOWP_ON_SIMULATOR
+          ? nullptr
+          : getGpu().device;
   if (!gpu && options.placement == LOWP_ON_GPU)
     return log.fail(LOWP_NO_DEVICE, "cannot use a GPU: " + getGpu().problem);
   std::string ptxas;
-  if (gpu)
+  if (gpu || (!cpu && !isPlaced))
     if (llvm::Error error = findPtxas(options.ptxas).moveInto(ptxas)) {
       if (options.ptxas)
         return log.refuse(std::move(error));
@@ -205,8 +209,9 @@ LowpStatus capi::makeKernelExecutor(Parsed parsed, StringRef source,
   if (llvm::Error error = loadHostObject(*object).moveInto(loaded.descriptor))
     return log.fail(LOWP_INCOMPATIBLE, llvm::toString(std::move(error)));
   loaded.isSimulated = emulates;
-  LOWP_TRY(cpu ? placeOnCpu(loaded, log)
-               : place(gpu, options.placement, loaded, log));
+  if (isPlaced)
+    LOWP_TRY(cpu ? placeOnCpu(loaded, log)
+                 : place(gpu, options.placement, loaded, log));
   executor = makeDeviceExecutor(std::move(loaded));
   executor->info.wasCached = wasCached;
   return LOWP_OK;

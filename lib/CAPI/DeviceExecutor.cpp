@@ -128,7 +128,10 @@ public:
   explicit DeviceExecutor(LoadedModule module)
       : loaded(std::move(module)), entry(loaded.descriptor->entries[0]) {
     info.target = loaded.descriptor->target;
-    info.device = loaded.isSimulated ? "sim" : loaded.isOnCpu ? "cpu" : "gpu";
+    info.device = !loaded.module       ? "none"
+                  : loaded.isSimulated ? "sim"
+                  : loaded.isOnCpu     ? "cpu"
+                                       : "gpu";
     info.descriptor = loaded.descriptor.get();
   }
 
@@ -205,6 +208,9 @@ LowpStatus DeviceExecutor::finish(LowpStatus launched, const LowpCall &call,
 LowpStatus DeviceExecutor::prepare(ArrayRef<Array> arrays,
                                    std::unique_ptr<LowpWeights> &weights,
                                    Log log) const {
+  if (!loaded.module)
+    return log.refuse(
+        "the program is on no device; pass its descriptor to lowpLoad");
   auto made = std::make_unique<DeviceWeights>();
   made->parts.resize(arrays.size());
   LOWP_TRY(upload(LOWP_USE_WEIGHT, arrays, made->parts, log));

@@ -35,7 +35,7 @@ static LowpStatus completeOptions(LowpCompileOptions &options, Log log) {
                     "the options have version " + Twine(options.version) +
                         ", but this library has " + Twine(LOWP_API_VERSION) +
                         "; set it to LOWP_API_VERSION");
-  if (options.placement < LOWP_ON_ANY || options.placement > LOWP_ON_SIMULATOR)
+  if (options.placement < LOWP_ON_ANY || options.placement > LOWP_ON_NO_DEVICE)
     return log.refuse("the placement is not a LowpPlacement");
   if (!options.sourceName)
     options.sourceName = "<source>";

@@ -56,16 +56,18 @@ static LowpStatus checkArguments(const LowpModule *module, const LowpCall *call,
   return LOWP_OK;
 }
 
-static LowpStatus checkBuffer(const char *what, const void *data, int64_t bytes,
-                              int64_t needed) {
+static LowpStatus checkBuffer(const LowpModule &module, const char *what,
+                              const void *data, int64_t bytes, int64_t needed) {
   if (needed == 0)
     return LOWP_OK;
   if (!data || bytes < needed)
     return refuse("the ", what, " has ", data ? bytes : 0,
                   " bytes, but this call needs ", needed);
-  if (toAddress(data) % kBufferAlignment != 0)
+  // On a CPU, frameworks align their tensors to a line of the cache.
+  const int64_t alignment = module.device.driver->isCpu ? 64 : kBufferAlignment;
+  if (toAddress(data) % alignment != 0)
     return refuse("the ", what, " is at ", data, ", but must be aligned to ",
-                  kBufferAlignment, " bytes");
+                  alignment, " bytes");
   return LOWP_OK;
 }
 
@@ -113,10 +115,10 @@ static LowpStatus launchPhase(const LowpModule *module, const LowpCall *call,
   LOWP_TRY(dry.execute());
   if (!newTag)
     LOWP_TRY(checkTag(*module, *call, dry));
-  LOWP_TRY(checkBuffer("prepared buffer", call->prepared.data,
+  LOWP_TRY(checkBuffer(*module, "prepared buffer", call->prepared.data,
                        call->prepared.bytes, dry.preparedBytes));
-  LOWP_TRY(checkBuffer("workspace", call->workspace, call->workspaceBytes,
-                       dry.workspaceBytes));
+  LOWP_TRY(checkBuffer(*module, "workspace", call->workspace,
+                       call->workspaceBytes, dry.workspaceBytes));
 
   const ContextScope scope(module->device);
   LOWP_TRY(scope.status());

@@ -6,7 +6,9 @@
 array([[64., 64.]], dtype=float16)
 """
 
+import importlib
 import pkgutil
+from types import ModuleType
 
 # In a checkout, the extension module lies in the build folder.
 __path__ = pkgutil.extend_path(__path__, __name__)
@@ -67,3 +69,10 @@ __all__ = [
     "save_scaling",
     "targets",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The frameworks are imported only when they are asked for."""
+    if name not in ("jax", "torch"):
+        raise AttributeError(f"module 'lowp' has no attribute {name!r}")
+    return importlib.import_module(f"lowp.{name}")

@@ -37,7 +37,7 @@ def _to_bias(value: object) -> Array:
     return array.reshape((1,) * (4 - array.ndim) + array.shape)
 
 
-def _to_number(value: Any, what: str) -> str:
+def to_number(value: Any, what: str) -> str:
     is_float = isinstance(value, np.generic) and value.dtype in FLOATS
     if isinstance(value, bool) or not (is_float or isinstance(value, numbers.Real)):
         raise TypeError(f"{what} must be a number, not {value!r}")
@@ -190,7 +190,7 @@ def attention(
         options["window"] = _to_window(window)
     for name, number in ("scale", scale), ("softcap", softcap):
         if number is not None:
-            options[name] = _to_number(number, name)
+            options[name] = to_number(number, name)
 
     program = Program(())
     tensors = {name: program.add(x, _declare(term, sizes)) for name, (term, x) in operands.items()}

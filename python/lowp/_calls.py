@@ -31,6 +31,7 @@ VERSION = _native.VERSION
 # In the order of LowpSeverity and LowpPlacement.
 _SEVERITIES = ("error", "warning", "remark", "note")
 _DEVICES = ("auto", "gpu", "sim")
+_PLACEMENTS = (*_DEVICES, "none")
 _INVALID_ARGUMENT, _OUT_OF_MEMORY = 1, 4
 # Remarks that explain a choice, and not a slow path.
 _EXPLANATIONS = ("contraction order: ",)
@@ -122,6 +123,16 @@ class Program:
     def invoke(self, parts: Sequence[View], weights: Weights | None) -> Results:
         return Results(*_check(_native.invoke(self._handle, parts, weights)))
 
+    def load_on(self, ordinal: int) -> _native.Module:
+        """On that GPU, or with -1 on the CPU, for calls on a framework's tensors."""
+        module = _native.Module(self._handle, ordinal)
+        warn(filter(None, [module.note]))
+        return module
+
+    def register_for_xla(self, key: int, ordinal: int) -> list[int]:
+        """Gives the shape of the workspace."""
+        return _native.register_for_xla(key, self._handle, ordinal)
+
     def repeat(
         self,
         weights: Weights | None,
@@ -165,7 +176,7 @@ def _compile(
     source: bytes, target: str | None, entry: str | None, device: str, located: bool
 ) -> Program:
     paths = os.fsencode(_cache_folder() or ""), os.fsencode(_installed_ptxas() or "")
-    outcome = _native.compile(source, target, entry, _DEVICES.index(device), *paths)
+    outcome = _native.compile(source, target, entry, _PLACEMENTS.index(device), *paths)
     reported = _check_source(outcome, located)
     program = Program(outcome[2], target or default_target(), reported)
     _was_cached.append(program.was_cached)
@@ -225,6 +236,20 @@ def load(
     # Threads that need one program wait for the first.
     with _locks.setdefault(key, threading.Lock()):
         program = _compile(*key)
+    program.announce()
+    return program
+
+
+def load_unplaced(source: str, capability: tuple[int, int] | None) -> Program:
+    """For a GPU of that compute capability, or with None for the CPU, but on no device."""
+    target = "cpu"
+    if capability:
+        sm = 10 * capability[0] + capability[1]
+        plain = [t for t in targets() if t[3:].isdigit() and int(t[3:]) <= sm]
+        if not plain:
+            raise RuntimeError(f"lowp needs a GPU of sm_80 or newer, but this one is sm_{sm}")
+        target = f"sm_{sm}a" if f"sm_{sm}a" in targets() else plain[-1]
+    program = _compile(source.encode(), target, None, "none", False)
     program.announce()
     return program
 

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+_LIBRARIES = ("lowp", "jax", "torch", "transformers")
+
 
 @dataclass(frozen=True)
 class Diagnostic:
@@ -43,9 +45,9 @@ class CheckpointWarning(UserWarning):
 
 
 def warn(messages: Iterable[str], kind: type[Warning] = PerformanceWarning) -> None:
-    """Blames the nearest caller outside this package."""
+    """Blames the nearest caller outside lowp and the frameworks that call it."""
     for message in messages:
         level, frame = 1, inspect.currentframe()
-        while frame and frame.f_globals.get("__package__") == __package__:
+        while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
             level, frame = level + 1, frame.f_back
         warnings.warn(message, kind, stacklevel=level)

@@ -111,9 +111,12 @@ class Writer:
             return x
         return Tensor(self.line(f"arith.truncf {x.name} : {x.type} to {type}"), type)
 
-    def quantize(self, x: Tensor, type: QTensorType, scale: str | Tensor) -> Tensor:
-        """`scale` is given, or is the name of a rule."""
+    def quantize(
+        self, x: Tensor, type: QTensorType, scale: str | Tensor, overall: Tensor | None = None
+    ) -> Tensor:
+        """`scale` is given, or is the name of a rule. `overall` is a given global scale."""
         how = f"rule({scale})" if isinstance(scale, str) else f"scale({scale.name} : {scale.type})"
+        how += f" global({overall.name} : {overall.type})" if overall else ""
         return Tensor(self.line(f"lowp.quantize {x.name} {how} : {x.type} -> {type}"), type)
 
     def map(self, body: Callable[..., Scalar], first: Tensor, *others: Input) -> Tensor:

@@ -27,6 +27,27 @@ class Repeat:
     ) -> None: ...
     def run(self, arguments: tuple[object, ...], /) -> Any: ...
 
+class Module:
+    weight_bytes: int
+    offsets: list[int]
+    target: str
+    note: str
+    def __init__(self, program: Program, ordinal: int, /) -> None: ...
+    def pack(self, parts: list[object], weights: object, undo: bool, stream: int, /) -> None: ...
+    def run(
+        self,
+        arguments: list[object],
+        results: list[object],
+        weights: object,
+        allocate: Callable[[int], object],
+        stream: int,
+        /,
+    ) -> list[str]: ...
+
+XLA_CPU: object
+XLA_GPU: object
+
+def register_for_xla(key: int, program: Program, ordinal: int, /) -> list[int]: ...
 def targets() -> list[str]: ...
 def default_target() -> str: ...
 def compile(

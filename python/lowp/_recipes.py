@@ -10,7 +10,7 @@ import numpy as np
 
 from lowp._arrays import Array
 from lowp._formats import choose
-from lowp._ir import F32, Tensor
+from lowp._ir import F32, Tensor, Writer
 from lowp._program import Program, check_shape, to_floats, to_i32
 from lowp._types import DType, QTensorType, TensorType, Type, named_dtype
 
@@ -135,7 +135,7 @@ def to_tables(rope: object, depth: int, positions: Mapping[str, Array]) -> list[
 
 
 def prepare(
-    program: Program,
+    program: Writer,
     recipe: Recipe,
     operands: Mapping[str, Tensor],
     clauses: str,

@@ -10,7 +10,7 @@ import functools
 from collections.abc import Sequence
 
 from lowp import _calls
-from lowp._types import DType, QTensorType, Sizes, TensorType, Type
+from lowp._types import DType, QTensorType, Sizes, TensorType, Type, bit_width
 
 _cached = functools.lru_cache(maxsize=1024)
 
@@ -24,11 +24,14 @@ def _function(arguments: Sequence[object], op: str, result: Type) -> str:
     )
 
 
-def _for_any_rows(type: QTensorType) -> QTensorType:
-    """Keeps only the length of rows that are cut into blocks, which shapes the kernel."""
+def _for_any_rows(type: QTensorType, from_bytes: bool) -> QTensorType:
+    """Keeps only the length of rows that are cut into blocks, which shapes the kernel.
+
+    With `from_bytes`, a call cannot tell how many sub-byte codes a row has, so that is kept too.
+    """
     shape: Sizes = (None,) * len(type.shape)
-    if len(shape) > 1 and type.block[-1] != 1:
-        shape = (*shape[:-1], type.shape[-1])
+    if (len(shape) > 1 and type.block[-1] != 1) or (from_bytes and bit_width(type.dtype) < 8):
+        shape = (*shape[:-1], *type.shape[-1:])
     return type.with_shape(shape)
 
 
@@ -40,10 +43,15 @@ def declaration(type: QTensorType) -> str:
 
 @_cached
 def quantize(
-    dtype: DType, type: QTensorType, rule: str | None, given: tuple[str, ...], seeded: bool
+    dtype: DType,
+    type: QTensorType,
+    rule: str | None,
+    given: tuple[str, ...],
+    seeded: bool,
+    from_bytes: bool = False,
 ) -> str:
     """Takes the input, the parts that `given` names, and then any seed."""
-    type = _for_any_rows(type)
+    type = _for_any_rows(type, from_bytes)
     operands: dict[str, object] = {role: type.parts()[role] for role in given}
     if seeded:
         operands["stochastic"] = "tensor<i64>"
@@ -55,8 +63,8 @@ def quantize(
 
 
 @_cached
-def dequantize(type: QTensorType, dtype: DType) -> str:
-    type = _for_any_rows(type)
+def dequantize(type: QTensorType, dtype: DType, from_bytes: bool = False) -> str:
+    type = _for_any_rows(type, from_bytes)
     return _function([type], f"lowp.dequantize %0 : {type}", TensorType(type.shape, dtype))
 
 

@@ -20,7 +20,7 @@ extern "C" {
 #endif
 
 /// Rises when this file gains something. What a version has never changes.
-#define LOWP_API_VERSION 3
+#define LOWP_API_VERSION 4
 
 /// The library's LOWP_API_VERSION.
 int64_t lowpApiVersion(void);
@@ -80,7 +80,10 @@ enum LowpPlacement {
   /// On the first GPU if that can run it, or else on the simulator.
   LOWP_ON_ANY = 0,
   LOWP_ON_GPU = 1,
-  LOWP_ON_SIMULATOR = 2
+  LOWP_ON_SIMULATOR = 2,
+  /// Nowhere: the program serves only for its descriptor, which the caller
+  /// loads. No GPU is opened if the target is named. Since version 4.
+  LOWP_ON_NO_DEVICE = 3
 };
 
 /// Zero it, then set `version` and whatever should not have its default.
@@ -147,7 +150,7 @@ struct LowpProgramInfo {
   int64_t resultCount;
   const struct LowpValue *results;
   const char *target;
-  /// "ref", "cpu", "gpu" or "sim".
+  /// "ref", "cpu", "gpu", "sim" or "none".
   const char *device;
   /// 1 if the kernels came from the cache folder.
   int64_t wasCached;

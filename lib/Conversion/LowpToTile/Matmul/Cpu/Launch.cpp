@@ -86,7 +86,7 @@ void launchOnCpu(plan::MatmulOp op, FunctionLowering &lowering,
   for (const plan::WeightSource &source : sources)
     weights.push_back(
         (plan::isPacked(op) ? packInPrepare : packInRun)(source, lowering));
-  if (!plan::isPacked(op) &&
+  if (!plan::isPacked(op) && !op.getW().getDefiningOp<QuantizeOp>() &&
       weights[0].format.code.getIntOrFloatBitWidth() <= 8)
     emitRemark(op.getLoc())
         << "the weights are packed on every call; if they do not change, pass "
