@@ -69,11 +69,15 @@ def test_each_loop_of_each_instruction_is_exact(build, row, x, w):
     np.testing.assert_array_equal(run(program, *inputs), expected)
 
 
-@pytest.mark.parametrize("w", [INT4, Side("ui4"), Side("i4", "f32", 1, 32, zero="i4"), MXFP4], ids=str)
+@pytest.mark.parametrize(
+    "w", [INT4, Side("ui4"), Side("i4", "f32", 1, 32, zero="i4"), MXFP4], ids=str
+)
 def test_each_table_of_pairs(build, w):
     product = Product(BF16, w, {"m": 3, "n": 40, "k": 200})
     inputs, expected = product.draw(np.random.default_rng(0))
-    np.testing.assert_array_equal(run(build(product.source(), "cpu_avx512_bf16"), *inputs), expected)
+    np.testing.assert_array_equal(
+        run(build(product.source(), "cpu_avx512_bf16"), *inputs), expected
+    )
 
 
 @pytest.mark.parametrize("seed", seeds(2 * len(ROWS), 30 * len(ROWS)))

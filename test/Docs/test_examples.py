@@ -15,10 +15,16 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGES = sorted(
     str(page.relative_to(ROOT)) for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 )
-FOLDERS = [ROOT / "build/bin", Path(sys.executable).parent, os.environ["PATH"]]
-ENVIRONMENT = {**os.environ, "PATH": os.pathsep.join(map(str, FOLDERS)), "LOWP_CACHE_DIR": ""}
+# These pages, and any other's example that names lowp.torch, need the libraries of .venv-peers.
+WITH_PEERS = ["docs/checkpoints.md", "docs/torch.md", "docs/training.md"]
+OWN, PEERS = Path(sys.executable).parent, ROOT / ".venv-peers/bin"
 # These fetch the project, or are the run that this test is part of.
 NOT_RUN = re.compile(r"git clone\b|cd lowp\b|(\./)?scripts/(build|test|lint)\b")
+
+
+def environment(programs):
+    path = os.pathsep.join(map(str, [ROOT / "build/bin", programs, os.environ["PATH"]]))
+    return {**os.environ, "PATH": path, "LOWP_CACHE_DIR": "", "USE_HUB_KERNELS": "NO"}
 
 
 def blocks(text, language):
@@ -45,7 +51,7 @@ def commands(block):
     return found
 
 
-def run_block(block):
+def run_block(block, programs=OWN):
     """A command must succeed, unless the page shows an `error:`, which it must then print."""
     script, errors = ["set -eo pipefail"], []
     for command, shown in commands(block):
@@ -57,7 +63,7 @@ def run_block(block):
     done = subprocess.run(
         ["bash", "-c", "\n".join([*script, "true"])],
         cwd=ROOT,
-        env=ENVIRONMENT,
+        env=environment(programs),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -69,12 +75,12 @@ def run_block(block):
         assert error in done.stdout
 
 
-def run_python(examples):
+def run_python(examples, programs=OWN):
     """The examples of a page are one script, which must not take a slow path unawares."""
     done = subprocess.run(
-        [sys.executable, "-W", "error::UserWarning", "-c", "\n".join(examples)],
+        [programs / "python", "-W", "error::UserWarning", "-c", "\n".join(examples)],
         cwd=ROOT,
-        env=ENVIRONMENT,
+        env=environment(programs),
         capture_output=True,
         text=True,
     )
@@ -85,15 +91,29 @@ def pages_with(language):
     return [page for page in PAGES if blocks((ROOT / page).read_text(), language)]
 
 
-@pytest.mark.parametrize("page", pages_with("console"))
-def test_commands_run(page):
-    for block in blocks((ROOT / page).read_text(), "console"):
-        run_block(block)
+def examples(language):
+    """For each page and environment, its blocks."""
+    found = {}
+    for page in PAGES:
+        for block in blocks((ROOT / page).read_text(), language):
+            found.setdefault((page, page in WITH_PEERS or "lowp.torch" in block), []).append(block)
+    return [
+        pytest.param(
+            own, PEERS if slow else OWN, id=page + "-peers" * slow, marks=[pytest.mark.slow] * slow
+        )
+        for (page, slow), own in found.items()
+    ]
 
 
-@pytest.mark.parametrize("page", pages_with("python"))
-def test_python_runs(page):
-    run_python(blocks((ROOT / page).read_text(), "python"))
+@pytest.mark.parametrize(("own", "programs"), examples("console"))
+def test_commands_run(own, programs):
+    for block in own:
+        run_block(block, programs)
+
+
+@pytest.mark.parametrize(("own", "programs"), examples("python"))
+def test_python_runs(own, programs):
+    run_python(own, programs)
 
 
 def test_the_table_of_python_formats_is_the_packages():

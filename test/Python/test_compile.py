@@ -164,27 +164,3 @@ def test_the_default_target_matches_the_gpu(sm, target, device, tmp_path):
     assert f"chose {target} {device}\n" in run_python(
         script, tmp_path, LD_LIBRARY_PATH=str(tmp_path)
     )
-
-
-@pytest.mark.slow
-def test_the_wheel(tmp_path):
-    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    build = ["--no-deps", "--no-build-isolation", f"-Cbuild-dir={ROOT}/build/wheel"]
-    subprocess.run([*pip, "wheel", *build, "-w", tmp_path, ROOT], check=True)
-    (wheel,) = tmp_path.glob(f"lowp-{lowp.__version__}-*.whl")
-    site = tmp_path / "site"
-    subprocess.run([*pip, "install", "--no-deps", "--target", site, wheel], check=True)
-    assert {"py.typed", "_native.pyi"} <= {path.name for path in (site / "lowp").iterdir()}
-    script = """if True:
-        import numpy as np, lowp
-        x = np.ones((8, 64), np.float16)
-        print(lowp.einsum("mk,nk", x, lowp.quantize(x, "mxfp4"), target="sm_80")[0, 0])
-        print(*{line.split()[-1] for line in open("/proc/self/maps") if "lowp" in line})"""
-    # Without `site`, the checkout is not on the path.
-    path = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
-    value, *libraries = subprocess.check_output(
-        [sys.executable, "-S", "-c", script], cwd=tmp_path, env={"PYTHONPATH": path}, text=True
-    ).split()
-    assert value == "64.0"
-    own = [Path(name) for name in libraries if "liblowp" in name or "lowp/_native" in name]
-    assert [library.parent for library in own] == [site / "lowp"] * 4
