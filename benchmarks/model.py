@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torchao.quantization as ao
+import torchao.quantization.utils as affine
 import transformers
 from torch import Tensor, nn
 from torchao.prototype.mx_formats.mx_tensor import MXTensor
@@ -36,6 +37,13 @@ def _int4(x: Tensor) -> Tensor:
     ).dequantize()
 
 
+def _int4_with_offset(x: Tensor) -> Tensor:
+    """The recipe of torchao's int4 kernels."""
+    scale, offset = affine.get_groupwise_affine_qparams(x, 4, GROUP, x.dtype)
+    codes = affine.groupwise_affine_quantize_tensor_from_qparams(x, scale, offset, 4, GROUP)
+    return affine.groupwise_affine_dequantize_tensor_from_qparams(codes, scale, offset, 4, GROUP)
+
+
 def _fp8(x: Tensor) -> Tensor:
     return ao.Float8Tensor.from_hp(x, granularity=ao.PerRow()).dequantize()
 
@@ -52,11 +60,13 @@ def _nvfp4(x: Tensor) -> Tensor:
 # What torchao makes of a tensor, by lowp's name for the format.
 TORCHAO: dict[str, Rounding] = {
     "int4": _int4,
+    "int4 with offsets": _int4_with_offset,
     "fp8_row": _fp8,
     "mxfp8": _mx(torch.float8_e4m3fn),
     "mxfp4": _mx(torch.float4_e2m1fn_x2),
     "nvfp4": _nvfp4,
 }
+OWN_FORMATS = {"int4 with offsets": lowp.Format("int4", None, "minmax", GROUP)}
 # The formats of the weights and of the inputs.
 PAIRS = [*((format, None) for format in TORCHAO), ("fp8_row", "fp8_row"), ("mxfp8", "mxfp8")]
 
@@ -92,7 +102,8 @@ def answer(model: Any, question: str, **options: object) -> str:
 def compare_perplexities(format: str, activations: str | None) -> tuple[float, float]:
     """lowp's and torchao's, with all else in f32 so that only the formats differ."""
     ours, theirs = open_model(torch.float32), open_model(torch.float32)
-    for name in lowp.torch.quantize_(ours, format, activations=activations).converted:
+    own = OWN_FORMATS.get(format, format)
+    for name in lowp.torch.quantize_(ours, own, activations=activations).converted:
         layer = theirs.get_submodule(name)
         layer.weight.data = TORCHAO[format](layer.weight.data)
         if activations:

@@ -91,7 +91,7 @@ def test_inputs_are_quantized_as_the_checkpoint_says(format, codes, block, scale
 def test_a_config_in_its_own_file_as_windows_saves_it(format, file, tmp_path):
     folder, values = one_layer(tmp_path, format)
     config = {key: x for key, x in makers.FORMATS[format][0].items() if key != "quant_method"}
-    (folder / "config.json").write_text("{}")
+    (folder / "config.json").write_text('{"quantization_config": {"producer": "a tool"}}')
     (folder / file).write_text(
         json.dumps(config if format == "gptq" else {"quantization": config}), "utf-8-sig"
     )
@@ -151,7 +151,7 @@ def test_gpt_oss(tmp_path):
     assert_near(logits(load(folder, dtype=torch.float32)), logits(dense), DB_OF_F32)
 
 
-def write_gguf(path, model, kinds, **options):
+def write_gguf(path, model, kinds, others=None, **options):
     """Projections take the kinds in turn, and the embedding has the first."""
     config, writer = model.config, gguf.GGUFWriter(path, model.config.model_type, **options)
     writer.add_block_count(config.num_hidden_layers)
@@ -172,6 +172,8 @@ def write_gguf(path, model, kinds, **options):
             gguf.quantize(x.numpy(), kind),
             raw_dtype=kind,
         )
+    for name, values in (others or {}).items():
+        writer.add_tensor(name, values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -202,6 +204,11 @@ def test_gguf(kind, tmp_path):
     for file in path, min(tmp_path.glob("split*")):
         with pytest.warns(lowp.CheckpointWarning, match="dequantized: model.embed_tokens"):
             assert_near(logits(load(file, dtype=torch.float32)), logits(theirs), DB_OF_F32)
+    scaled = write_gguf(
+        tmp_path / "scaled.gguf", dense, kinds, {"rope_freqs.weight": np.ones(16, "f")}
+    )
+    with pytest.raises(CheckpointError, match="scales its RoPE"):
+        load(scaled, strict=False)
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(CheckpointError, match="truncated: it ends before the end of output.weight"):
         Checkpoint(path)
@@ -256,6 +263,29 @@ def test_what_only_lowp_may_read_is_saved_with_a_warning(kind, tmp_path):
     with pytest.warns(lowp.CheckpointWarning, match="readers other than"):
         save(model, tmp_path)
     assert torch.equal(logits(load(tmp_path)), logits(model))
+
+
+@pytest.mark.filterwarnings("ignore:readers other than")
+@pytest.mark.parametrize("format", ["mxfp4", "nvfp4"])
+def test_mixed_groups_and_rules_survive_two_round_trips(format, tmp_path):
+    """Mixtral's experts have other names in its files."""
+    model = tiny("mixtral", num_hidden_layers=3, intermediate_size=128)
+    model.set_attn_implementation("sdpa")
+    quantize_(model, "mxfp4", activations="mxfp4", skip=["layers.1", "layers.2"])
+    quantize_(model, format)
+    save(model, tmp_path / "first")
+    save(load(tmp_path / "first"), tmp_path / "second")
+    assert_near(logits(load(tmp_path / "second")), logits(model), DB_OF_F32)
+
+
+def test_experts_that_transformers_would_not_find_are_saved_with_a_warning(tmp_path):
+    model = tiny("granitemoe", num_local_experts=4)
+    quantize_(model, "fp8_row")
+    with pytest.warns(lowp.CheckpointWarning, match="may not take .*experts"):
+        save(model, tmp_path / "saved")
+    model.save_pretrained(tmp_path / "state")
+    with pytest.raises(CheckpointError, match="weight_format is from .* lowp.torch.save"):
+        load(tmp_path / "state")
 
 
 def test_what_cannot_be_saved_leaves_nothing(tmp_path):

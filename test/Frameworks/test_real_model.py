@@ -10,7 +10,7 @@ import model as real
 QUESTION = "What is the capital of France?"
 
 
-@pytest.mark.parametrize("format", real.TORCHAO)
+@pytest.mark.parametrize("format", ["int4", "fp8_row", "mxfp8", "mxfp4", "nvfp4"])
 def test_it_generates_text(format):
     model = real.open_model(torch.bfloat16)
     assert len(lowp.torch.quantize_(model, format).converted) == 210
@@ -20,7 +20,17 @@ def test_it_generates_text(format):
 @pytest.mark.parametrize(("format", "activations"), real.PAIRS)
 def test_its_perplexity_is_torchaos(format, activations):
     ours, theirs = real.compare_perplexities(format, activations)
-    assert ours == pytest.approx(theirs, rel=0.01)
+    # The two int4 with zero points round ties differently, as the next test shows.
+    assert ours <= 1.01 * theirs if format == "int4" else ours == pytest.approx(theirs, rel=0.01)
+
+
+def test_int4_differs_from_torchaos_only_in_ties():
+    weight = real.open_model(torch.float32).model.layers[3].mlp.up_proj.weight.detach()
+    ours = lowp.torch.quantize(weight, "uint4", block=real.GROUP)
+    steps = weight / ours.parts[1].repeat_interleave(real.GROUP, 1)
+    differs = ours.dequantize() != real.TORCHAO["int4"](weight)
+    # A reciprocal and a product each round once.
+    assert ((steps[differs] % 1 - 0.5).abs() <= 16 * 2.0**-22).all()
 
 
 @pytest.mark.parametrize("with_cache", [False, True])

@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+import transformers
 from models import TOKENS, assert_near, logits, tiny
 from torch import nn
 from torch.nn import functional
@@ -79,6 +80,11 @@ def test_what_it_cannot_do_is_refused():
     q, k = draw((1, 4, 8, 32), (1, 2, 8, 32))
     with pytest.raises(ValueError, match="no dropout"):
         scaled_dot_product_attention(q, q, q, dropout_p=0.1)
+    cached = lowp.torch.quantize(q, "fp8_row")
+    with pytest.raises(NotImplementedError, match="no gradient passes"):
+        scaled_dot_product_attention(q.clone().requires_grad_(), cached, cached).sum().backward()
+    with pytest.raises(ValueError, match="caches more than keys"):
+        lowp.torch.Fp8Cache(transformers.DeepseekV3Config(attn_implementation="lowp"))
     with pytest.raises(ValueError, match="enable_gqa"):
         scaled_dot_product_attention(q, k, k)
 

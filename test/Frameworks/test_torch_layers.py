@@ -197,6 +197,17 @@ def test_a_whole_model_compiles_to_one_graph(kind, backend):
         assert_near(compiled(TOKENS[:, :7]).logits, model(TOKENS[:, :7]).logits, 60)
 
 
+@pytest.mark.parametrize(
+    ("kind", "name", "why"),
+    [("mamba", "dt_proj", "directly"), ("llama4_text", "experts", "not a form")],
+)
+def test_a_model_with_unusual_layers_still_runs(kind, name, why):
+    model = tiny(kind, num_hidden_layers=1)
+    wanted, report = logits(model), quantize_(model, "int8")
+    assert any(key.endswith(name) and why in reason for key, reason in report.skipped.items())
+    assert_near(logits(model), wanted, 30)
+
+
 def test_each_fake_rule_matches_its_op():
     layer, x, ops = small()[0], torch.randn(4, 64).bfloat16(), torch.ops.lowp
     q, packed = layer.weight, (layer.packed, layer._source, layer._packing)

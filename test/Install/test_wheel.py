@@ -70,7 +70,7 @@ def environment(request):
 
 
 def run_python(environment, script, with_peers=False):
-    """The peers come after the environment's own packages, and without their link to the checkout."""
+    """The peers come after its own packages, and without their link to the checkout."""
     start = f"import sys; sys.path.append({str(PEERS)!r})\n" if with_peers else ""
     end = f"\nassert lowp._native.__file__.startswith({str(environment)!r})"
     return run(environment / "bin/python", "-c", start + script + end, cwd=environment.parent)

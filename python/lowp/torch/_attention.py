@@ -15,7 +15,7 @@ from lowp._ir import F32, Writer
 from lowp._types import DType, TensorType, Type, named_dtype
 from lowp.torch._attention_backward import attention_backward
 from lowp.torch._qtensor import QTensor, read_layout
-from lowp.torch._run import custom_op, from_torch, kernels
+from lowp.torch._run import custom_op, from_torch, kernels, without_gradient
 
 _TERMS = ("bhsd", "bgnd", "bgne")
 
@@ -175,7 +175,7 @@ def scaled_dot_product_attention(
     """PyTorch's function, but that all three are first quantized to 8 bits by `recipe`.
 
     With no recipe, or with a key and value that are QTensors, the others stay in 16 bits.
-    Gradients are those of the unquantized attention, and pass to no QTensor's call.
+    Gradients are those of the unquantized attention, and there are none with a QTensor.
     """
     if dropout_p:
         raise ValueError("lowp's attention has no dropout; pass dropout_p=0, or call model.eval()")
@@ -184,7 +184,11 @@ def scaled_dot_product_attention(
         dtype = torch.get_autocast_dtype(query.device.type)
     options = sinks, is_causal, scale, softcap
     if isinstance(key, QTensor) or isinstance(value, QTensor):
-        return attend([query, key, value], None, dtype, "", attn_mask, *options)
+        return without_gradient(
+            lambda q: attend([q, key, value], None, dtype, "", attn_mask, *options),
+            query,
+            "an attention to QTensors",
+        )
     if (
         query.ndim > 2
         and not enable_gqa

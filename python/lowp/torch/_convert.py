@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import inspect
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -43,8 +47,20 @@ def matrix_of(layer: nn.Module) -> Tensor:
     return layer.weight.detach().T if is_conv1d(layer) else layer.weight.detach()
 
 
-def _why_left(layer: nn.Module, parent: nn.Module) -> str | None:
-    if isinstance(parent, nn.MultiheadAttention | nn.TransformerEncoderLayer):
+@functools.cache
+def children_read_by(parent: type) -> set[str]:
+    """The layers whose weights its methods take, as far as their source shows."""
+    names: set[str] = set()
+    for name, method in inspect.getmembers(parent, inspect.isfunction):
+        is_shared = method.__module__ in ("torch.nn.modules.module", "transformers.modeling_utils")
+        if not (is_shared or re.search("init|reset|tie|resize", name)):
+            with suppress(OSError):
+                names.update(re.findall(r"\bself\.(\w+)\.weight\b", inspect.getsource(method)))
+    return names
+
+
+def _why_left(layer: nn.Module, parent: nn.Module, name: str) -> str | None:
+    if name.rpartition(".")[2] in children_read_by(type(parent)):
         return f"{type(parent).__name__} reads its weight directly"
     if layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
         return "it has hooks, which would be lost"
@@ -69,6 +85,14 @@ def find_layers(
     for name, module in modules.items():
         parent = modules[name.rpartition(".")[0]]
         is_layer = isinstance(module, nn.Linear) or is_conv1d(module) or is_experts(module)
+        if (
+            not is_layer
+            and "expert" in name
+            and any(x.ndim > 2 for x in module.parameters(recurse=False))
+        ):
+            report.skipped[name] = (
+                f"{type(module).__name__} is not a form of experts that lowp knows"
+            )
         if not name or not is_layer or isinstance(parent, QuantizedExperts):
             continue
         matches = [p for p in patterns if fnmatchcase(f".{name}.", f"*.{p}.*")]
@@ -77,7 +101,7 @@ def find_layers(
             report.skipped[name] = f"it matches {matches[0]!r}"
         elif module is head and not output_layer:
             report.skipped[name] = "it is the output layer"
-        elif reason := _why_left(module, parent):
+        elif reason := _why_left(module, parent, name):
             report.skipped[name] = reason
         else:
             layers[name] = module

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -14,6 +12,7 @@ from lowp._types import TensorType
 from lowp.torch._linear import linear
 from lowp.torch._packed import PackedModule
 from lowp.torch._qtensor import QTensor, to_format
+from lowp.torch._run import without_gradient
 
 PROJECTIONS = ("gate_up_proj", "down_proj")
 
@@ -28,16 +27,6 @@ def why_unsupported(experts: nn.Module) -> str | None:
     if own != {*PROJECTIONS} or getattr(experts, "has_post_expert_norm", False):
         return "its experts are not just a gated pair of projections"
     return None
-
-
-class _Grouped(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, *arguments: Any) -> Tensor:
-        return linear(x, *arguments)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Tensor:
-        raise NotImplementedError("quantized experts pass no gradient; skip them in quantize_")
 
 
 class GroupedLinear(PackedModule):
@@ -55,9 +44,12 @@ class GroupedLinear(PackedModule):
         return writer.op(op, [x, w], result)
 
     def forward(self, x: Tensor, ids: Tensor) -> Tensor:
-        multiply = _Grouped.apply if torch.is_grad_enabled() else linear
         layer = self.packed, self._source, self._packing, self._shape[1], self.dtype
-        return multiply(self._read_input(x), *layer, None, ids.long())
+        return without_gradient(
+            lambda rows: linear(rows, *layer, None, ids.long()),
+            self._read_input(x),
+            "quantized experts",
+        )
 
 
 class QuantizedExperts(nn.Module):

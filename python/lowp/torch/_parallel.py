@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -15,16 +14,7 @@ from lowp._formats import Format, choose
 from lowp.torch._convert import swap_layers
 from lowp.torch._linear import QuantizedLinear, linear, to_rows
 from lowp.torch._qtensor import shared_scale
-
-
-class _Inference(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, layer: Any) -> Tensor:
-        return layer(x)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Tensor:
-        raise NotImplementedError("a parallel quantized layer passes no gradient")
+from lowp.torch._run import without_gradient
 
 
 class _Shard(QuantizedLinear):
@@ -58,7 +48,7 @@ class _Shard(QuantizedLinear):
         raise NotImplementedError
 
     def forward(self, x: Tensor) -> Tensor:
-        return _Inference.apply(x, self._compute) if torch.is_grad_enabled() else self._compute(x)
+        return without_gradient(self._compute, x, "a parallel quantized layer")
 
 
 class ColumnParallelLinear(_Shard):

@@ -37,6 +37,22 @@ def custom_op(schema: str, fake: Callable[..., object]) -> Callable[[Callable[..
     return define
 
 
+class _Inference(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, compute: Callable[[Tensor], Tensor], what: str) -> Tensor:
+        ctx.what = what
+        return compute(x)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Tensor:
+        raise NotImplementedError(f"no gradient passes {ctx.what}; use torch.no_grad()")
+
+
+def without_gradient(compute: Callable[[Tensor], Tensor], x: Tensor, what: str) -> Tensor:
+    """A backward pass that reaches the result fails, and does not just stop there."""
+    return _Inference.apply(x, compute, what) if torch.is_grad_enabled() else compute(x)
+
+
 @functools.cache
 def from_torch(dtype: torch.dtype) -> DType:
     return to_dtype(str(dtype).removeprefix("torch."), "the tensor's dtype")

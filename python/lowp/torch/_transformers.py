@@ -109,4 +109,10 @@ class Fp8Cache(Cache):
     def __init__(self, config: transformers.PreTrainedConfig) -> None:
         if not str(config._attn_implementation).startswith("lowp"):
             raise ValueError("an Fp8Cache needs lowp's attention; call use_fp8_attention first")
+        text = config.get_text_config(decoder=True)
+        kinds = {*(getattr(text, "layer_types", None) or ())}
+        if kinds - {"full_attention", "sliding_attention"} or getattr(text, "kv_lora_rank", None):
+            raise ValueError(
+                f"{config.model_type} caches more than keys and values; use its own cache"
+            )
         super().__init__(layer_class_to_replicate=_Fp8Layer)

@@ -135,6 +135,17 @@ static void checkErrors(void) {
   lowpDestroyDiagnostics(heard);
 }
 
+static void checkUnplaced(void) {
+  const struct LowpCompileOptions options = {.version = LOWP_API_VERSION, .target = "sm_90a", .placement = LOWP_ON_NO_DEVICE};
+  struct LowpProgram *program;
+  struct LowpResults *results;
+  CHECK(lowpCompile(bytesOf("func.func @main() { return }"), &options, &program, NULL) == LOWP_OK);
+  CHECK(!strcmp(lowpGetProgramInfo(program)->device, "none"));
+  CHECK(!strcmp(lowpGetProgramInfo(program)->descriptor->target, "sm_90a"));
+  CHECK_REFUSED(lowpInvoke(program, NULL, 0, NULL, &results, log), "no device");
+  lowpDestroyProgram(program);
+}
+
 static void checkRules(void) {
   const char *types[] = {"int4", "float8_e4m3fn"}, *result;
   CHECK(lowpPromoteTypes(2, types, "lowp", &result, NULL) == LOWP_OK);
@@ -180,5 +191,6 @@ int main(int argc, char **argv) {
   lowpDestroyProgram(first);
   checkErrors();
   checkRules();
+  checkUnplaced();
   puts("all passed");
 }

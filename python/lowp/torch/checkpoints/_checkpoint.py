@@ -39,15 +39,17 @@ _CODE_DTYPES = ("F8_E4M3", "F8_E5M2", "U8", "I8")
 def _find_config(folder: Path) -> dict[str, Any] | None:
     model = read_json(folder / "config.json")
     config = model.get("quantization_config") or model.get("compression_config")
-    for file, method in _OLDER_CONFIGS.items():
-        own = read_json(folder / file)
-        if own and not config:
-            return {"quant_method": method, **own.get("quantization", own)}
     if config and not isinstance(config, dict):
         raise CheckpointError(
             f"the quantization_config of {folder / 'config.json'} must be an object"
         )
-    return config or None
+    if config and "quant_method" in config:
+        return dict(config)
+    for file, method in _OLDER_CONFIGS.items():
+        if own := read_json(folder / file):
+            own = own["quantization"] if isinstance(own.get("quantization"), dict) else own
+            return {"quant_method": method, **own}
+    return {"quant_method": "modelopt", **config} if config and "quant_algo" in config else config
 
 
 def _is_codes(name: str, entry: Entry) -> bool:
@@ -93,6 +95,12 @@ class Checkpoint:
     def _open_safetensors(self) -> None:
         self._shards, config = Shards(self.path), _find_config(self.folder)
         entries = self._shards.entries
+        for name in entries:
+            if name.endswith(".weight_format"):
+                raise CheckpointError(
+                    f"{name} is from a quantized model's state_dict, as save_pretrained writes it; "
+                    "load it with load_state_dict, and then write it with lowp.torch.save"
+                )
         codes = [name for name, entry in entries.items() if _is_codes(name, entry)]
         if config is None and codes and codes[0].endswith(".blocks"):
             config = {"quant_method": "mxfp4"}

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lowp._errors import CheckpointError
-from lowp._formats import FORMATS, Format
+from lowp._formats import FORMATS, Format, find_format
 from lowp._types import FLOATS as FLOAT_DTYPES
 from lowp._types import bit_width
 from lowp.torch._qtensor import QTensor
@@ -31,6 +31,8 @@ _E4M3, _E2M1, _E8M0 = "float8_e4m3fn", "float4_e2m1fn", "float8_e8m0fnu"
 _CODES = {("int", 4): "int4", ("int", 8): "int8", ("float", 4): _E2M1, ("float", 8): _E4M3}
 _PLAIN = ("float-quantized", "int-quantized", "naive-quantized", "mxfp8-quantized")
 _PACKED = ("pack-quantized", "nvfp4-pack-quantized", "mxfp4-pack-quantized")
+# The format leaves the rule of a dynamic scale to each reader, so lowp notes its own.
+_RULE_KEY = "lowp_rule"
 # Integers are stored with half their range added, which flips each one's top bit.
 _TOP_BITS = {4: 0x88, 8: 0x80}
 
@@ -102,6 +104,8 @@ class CompressedTensors(Scheme):
                 f"the outputs of {what} are quantized; load with activations=False"
             )
         inputs, scale = self._read_input(name, group["input_activations"])
+        rule = (group["input_activations"].get("observer_kwargs") or {}).get(_RULE_KEY, inputs.rule)
+        inputs = find_format(dataclasses.replace(inputs, rule=rule))
         return dataclasses.replace(layer, activations=inputs, input_scale=scale)
 
     def _read_integers(self, name: str, arguments: Arguments, _: str) -> Layer:
@@ -274,6 +278,7 @@ def write_layer(layer: Layer, name: str) -> tuple[Arguments, dict[str, Tensor]]:
     )
     arguments = _write_arguments(inputs.codes, str(inputs.scale), block, f"the input of {name}")
     arguments["dynamic"] = "local" if inputs.rule == "nvfp4" else given is None
+    arguments["observer_kwargs"] = {_RULE_KEY: inputs.rule}
     if arguments["strategy"] == "channel":
         arguments["strategy"] = "token"
     if given is not None and inputs.rule == "nvfp4":

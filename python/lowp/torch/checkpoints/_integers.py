@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from lowp._errors import CheckpointWarning, warn
+from lowp._errors import CheckpointError, CheckpointWarning, warn
 from lowp.torch._qtensor import QTensor
 from lowp.torch.checkpoints._layer import (
     FLOATS,
@@ -67,6 +67,8 @@ class Awq(Scheme):
 
     def read(self, name: str, activations: bool) -> Layer:
         what, read = f"{name}.qweight", self.shards.read
+        if what not in self.shards.entries and name.endswith(("act", "gelu_impl")):
+            raise CheckpointError(f"{name}.scales divides an activation, which lowp's models lack")
         self.setting("bits w_bit", (4,), what)
         self.setting("version format", ("gemm",), what, "gemm")
         self.setting("zero_point", (True,), what, True)

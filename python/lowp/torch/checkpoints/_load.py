@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from lowp._errors import CheckpointError, CheckpointWarning, warn
 from lowp._files import PathLike
-from lowp.torch._convert import is_conv1d, matrix_of
+from lowp.torch._convert import children_read_by, is_conv1d, matrix_of
 from lowp.torch._experts import PROJECTIONS, QuantizedExperts, is_experts
 from lowp.torch._linear import QuantizedLinear
 from lowp.torch._qtensor import QTensor, write_layout
@@ -42,8 +42,14 @@ def _read_config(checkpoint: Checkpoint) -> transformers.PreTrainedConfig:
             f"{checkpoint.path} is a {kind}, but from GGUF lowp builds only "
             f"{', '.join(GGUF_ARCHITECTURES)}; read its layers with lowp.torch.Checkpoint"
         )
-    if checkpoint.gguf.setting(f"{kind}.rope.scaling.type") not in (None, "none"):
-        raise CheckpointError(f"{checkpoint.path} scales its RoPE, which transformers would ignore")
+    scaling = checkpoint.gguf.setting(f"{kind}.rope.scaling.type")
+    if scaling not in (None, "none") or any(
+        name.startswith("rope_") for name in checkpoint.tensors
+    ):
+        raise CheckpointError(
+            f"{checkpoint.path} scales its RoPE, which lowp cannot read from GGUF; "
+            "load its safetensors"
+        )
     config = transformers.AutoConfig.from_pretrained(
         checkpoint.folder, gguf_file=checkpoint.gguf.files[0].name
     )
@@ -130,11 +136,13 @@ class _Loader:
 
     def place_layer(self, key: str, module: nn.Module) -> None:
         layer = self.take_layer(key)
-        if not (type(module) is nn.Linear or is_conv1d(module)):
+        parent, _, name = key.rpartition(".")
+        is_read = name in children_read_by(type(self.model.get_submodule(parent)))
+        if is_read or not (type(module) is nn.Linear or is_conv1d(module)):
             self.set_parameter(f"{key}.weight", layer.dequantize(self.dtype))
-            self.notes.setdefault("these are not linear layers, and so are dequantized", []).append(
-                key
-            )
+            self.notes.setdefault(
+                "these are not called as linear layers, and so are dequantized", []
+            ).append(key)
             return
         self.check_shape(f"{key}.weight", layer.weight.shape, matrix_of(module).shape)
         has_bias = module.bias is not None or f"{key}.bias" in self.tensors

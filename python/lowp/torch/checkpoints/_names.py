@@ -15,14 +15,16 @@ from lowp.torch.checkpoints._checkpoint import Checkpoint
 GGUF_ARCHITECTURES = ("llama", "qwen2", "qwen3")
 
 
+def expert_patterns(model: nn.Module) -> list[str]:
+    """For the tensors of single experts, which transformers stacks as it loads them."""
+    conversions = get_model_conversion_mapping(model)
+    return [p for each in conversions for p in each.source_patterns if "experts.*." in p]
+
+
 def expert_names(model: nn.Module) -> tuple[str, str, str]:
     """What the model's checkpoints call an expert's gate, up and down projections."""
-    patterns = [p for each in get_model_conversion_mapping(model) for p in each.source_patterns]
-    return (
-        ("w1", "w3", "w2")
-        if any(".w1." in p for p in patterns)
-        else ("gate_proj", "up_proj", "down_proj")
-    )
+    is_numbered = any(".w1." in pattern for pattern in expert_patterns(model))
+    return ("w1", "w3", "w2") if is_numbered else ("gate_proj", "up_proj", "down_proj")
 
 
 class Names:

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
+from transformers.core_model_loading import revert_weight_conversion
 
 from lowp._errors import CheckpointError, CheckpointWarning, warn
 from lowp._files import PathLike
@@ -24,14 +25,17 @@ from lowp.torch._packed import PackedModule
 from lowp.torch._qtensor import QTensor, write_layout
 from lowp.torch.checkpoints._compressed import write_layer
 from lowp.torch.checkpoints._layer import Layer
-from lowp.torch.checkpoints._names import expert_names
+from lowp.torch.checkpoints._names import expert_names, expert_patterns
 
 
 def _take_matrix(stacked: QTensor, at: int) -> QTensor:
     type = stacked.type
+    parts = [part[at] for part in stacked.parts]
     axes = tuple(axis - 1 for axis in type.global_axes[1:])
+    if axes and len(parts[-1].unique()) == 1:  # Loading gave each row the matrix's global scale.
+        axes, parts[-1] = (), parts[-1].flatten()[0]
     type = dataclasses.replace(type, shape=type.shape[1:], block=type.block[1:], global_axes=axes)
-    return QTensor(write_layout(type), stacked.shape[1:], [part[at] for part in stacked.parts])
+    return QTensor(write_layout(type), stacked.shape[1:], parts)
 
 
 def _list_layers(model: nn.Module) -> Iterator[tuple[str, Layer]]:
@@ -58,6 +62,12 @@ def _list_layers(model: nn.Module) -> Iterator[tuple[str, Layer]]:
                     )
 
 
+def _spell_both_ways(model: nn.Module, names: list[str]) -> list[str]:
+    """Readers match a layer by its name in their model, or by that in the files."""
+    renamed = revert_weight_conversion(model, {f"{name}.part": torch.empty(0) for name in names})
+    return sorted({*names, *(key.removesuffix(".part") for key in renamed)})
+
+
 def _write(model: transformers.PreTrainedModel) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The quantization config, and all tensors."""
     state: dict[str, Tensor] = {}
@@ -81,7 +91,7 @@ def _write(model: transformers.PreTrainedModel) -> tuple[dict[str, Any], dict[st
     # The commonest group is that of all linear layers, as other readers expect.
     ordered = sorted(members.items(), key=lambda member: -len(member[1]))
     groups = [
-        {"targets": names if at else ["Linear"], **json.loads(text)}
+        {"targets": _spell_both_ways(model, names) if at else ["Linear"], **json.loads(text)}
         for at, (text, names) in enumerate(ordered)
     ]
     formats = {group["format"] for group in groups}
@@ -101,7 +111,10 @@ def _warn_of_other_readers(model: transformers.PreTrainedModel) -> None:
         is_unusual = isinstance(module, QuantizedLinear) and is_conv1d(plain.get(name))
         if isinstance(module, QuantizedExperts):
             kind = module.down_proj.weight_type
-            is_unusual = (kind.dtype.name, kind.block) != ("float8_e4m3fn", (1, 1, None))
+            is_tried = (kind.dtype.name, kind.block) == ("float8_e4m3fn", (1, 1, None))
+            is_unusual = not (
+                is_tried and expert_patterns(model) and not module.down_proj.activations
+            )
         if is_unusual:
             warn([f"readers other than lowp.torch.load may not take {name}"], CheckpointWarning)
             return
