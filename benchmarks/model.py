@@ -102,12 +102,13 @@ def answer(model: Any, question: str, **options: object) -> str:
 def compare_perplexities(format: str, activations: str | None) -> tuple[float, float]:
     """lowp's and torchao's, with all else in f32 so that only the formats differ."""
     ours, theirs = open_model(torch.float32), open_model(torch.float32)
+    round_input = TORCHAO[activations or format]
     own = OWN_FORMATS.get(format, format)
     for name in lowp.torch.quantize_(ours, own, activations=activations).converted:
         layer = theirs.get_submodule(name)
         layer.weight.data = TORCHAO[format](layer.weight.data)
         if activations:
-            layer.register_forward_pre_hook(lambda _, x: TORCHAO[activations](x[0][0])[None])
+            layer.register_forward_pre_hook(lambda _, x: round_input(x[0][0])[None])
     return perplexity(ours, text_tokens()), perplexity(theirs, text_tokens())
 
 

@@ -4,6 +4,7 @@ What deals with Hugging Face models imports transformers only when it is used.
 """
 
 import importlib
+from typing import Any
 
 from lowp.torch._attention import scaled_dot_product_attention
 from lowp.torch._convert import Report, quantize_
@@ -43,7 +44,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'lowp.torch' has no attribute {name!r}")
     return getattr(importlib.import_module(f"lowp.torch.{_LAZY[name]}"), name)

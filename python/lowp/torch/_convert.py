@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+import torch
 from torch import Tensor, nn
 
 from lowp._formats import FORMATS, Format, FormatLike
@@ -60,7 +61,7 @@ def children_read_by(parent: type) -> set[str]:
 
 
 def _why_left(layer: nn.Module, parent: nn.Module, name: str) -> str | None:
-    if name.rpartition(".")[2] in children_read_by(type(parent)):
+    if name.rpartition(".")[2] in children_read_by(parent.__class__):
         return f"{type(parent).__name__} reads its weight directly"
     if layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
         return "it has hooks, which would be lost"
@@ -136,6 +137,8 @@ def quantize_weight(weight: Tensor, format: FormatLike, block: int | None = None
         chosen = dataclasses.replace(FORMATS["uint4"], block=group)
     if block is not None:
         chosen = dataclasses.replace(chosen, block=block)
+    if not weight.is_contiguous() or weight.data_ptr() % 16:  # As a mapped file's often is.
+        weight = weight.clone(memory_format=torch.contiguous_format)
     if weight.ndim == 2:
         return quantize(weight, chosen)
     return QTensor.stack([quantize(matrix, chosen) for matrix in weight])
@@ -167,7 +170,7 @@ def quantize_(
             matrices = [x.mT if layer.is_transposed else x for x in matrices]
         else:
             matrices = [matrix_of(layer)]
-        weights = [quantize_weight(x.contiguous(), format, block) for x in matrices]
+        weights = [quantize_weight(x, format, block) for x in matrices]
         report.converted[name] = str(weights[0].type)
         if is_experts(layer):
             return QuantizedExperts(layer, *weights, dtype=dtype, activations=activations)

@@ -136,10 +136,13 @@ static void checkErrors(void) {
 }
 
 static void checkUnplaced(void) {
-  const struct LowpCompileOptions options = {.version = LOWP_API_VERSION, .target = "sm_90a", .placement = LOWP_ON_NO_DEVICE};
+  const struct LowpCompileOptions options = {.version = LOWP_API_VERSION,
+                                             .target = "sm_90a",
+                                             .placement = LOWP_ON_NO_DEVICE};
   struct LowpProgram *program;
   struct LowpResults *results;
-  CHECK(lowpCompile(bytesOf("func.func @main() { return }"), &options, &program, NULL) == LOWP_OK);
+  CHECK(lowpCompile(bytesOf("func.func @main() { return }"), &options, &program,
+                    NULL) == LOWP_OK);
   CHECK(!strcmp(lowpGetProgramInfo(program)->device, "none"));
   CHECK(!strcmp(lowpGetProgramInfo(program)->descriptor->target, "sm_90a"));
   CHECK_REFUSED(lowpInvoke(program, NULL, 0, NULL, &results, log), "no device");

@@ -137,7 +137,7 @@ class _Loader:
     def place_layer(self, key: str, module: nn.Module) -> None:
         layer = self.take_layer(key)
         parent, _, name = key.rpartition(".")
-        is_read = name in children_read_by(type(self.model.get_submodule(parent)))
+        is_read = name in children_read_by(self.model.get_submodule(parent).__class__)
         if is_read or not (type(module) is nn.Linear or is_conv1d(module)):
             self.set_parameter(f"{key}.weight", layer.dequantize(self.dtype))
             self.notes.setdefault(
