@@ -154,17 +154,16 @@ def time_decoding(rounds: int) -> Table:
 
 
 def main() -> None:
-    parts = ("speed", "perplexity", "attention")
+    parts = ("speed", "quality")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--update-docs", action="store_true")
-    options, manual = parser.parse_args(), Manual("model.py", "torch.md")
-    if options.update_docs and options.only != parts:
-        parser.error("--update-docs needs all parts")
+    options = parser.parse_args()
+    speed, quality = (Manual(f"model.py --only {part}", "torch.md") for part in parts)
     if "speed" in options.only:
-        manual.add(f"Decoding: {describe_machine('cpu')}", time_decoding(options.rounds))
-    if "perplexity" in options.only:
+        speed.add(f"Decoding: {describe_machine('cpu')}", time_decoding(options.rounds))
+    if "quality" in options.only:
         table: Table = []
         for format, activations in PAIRS:
             ours, theirs = compare_perplexities(format, activations)
@@ -177,20 +176,20 @@ def main() -> None:
                     "Change": f"{ours / theirs - 1:+.2%}",
                 }
             )
-        manual.add(
+        quality.add(
             "Perplexity, "
             f"which unquantized is {perplexity(open_model(torch.float32), text_tokens()):.3f}",
             table,
         )
-    if "attention" in options.only:
         found = {f"`{recipe}`": measure_attention(recipe) for recipe in RECIPES}
         found["`Fp8Cache`"] = measure_attention("default", with_cache=True)
-        manual.add(
+        quality.add(
             "The logits' SQNR under 8-bit attention, in dB",
             [{k: f"{x:.1f}" for k, x in found.items()}],
         )
-    if options.update_docs:
-        manual.update()
+    for manual in speed, quality:
+        if options.update_docs and manual.tables:
+            manual.update()
 
 
 if __name__ == "__main__":

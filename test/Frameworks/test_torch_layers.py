@@ -10,6 +10,7 @@ import pytest
 import torch
 from models import TOKENS, assert_near, assert_product, logits, tiny
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import lowp
 from lowp.torch import QTensor, QuantizedLinear, quantize, quantize_
@@ -206,6 +207,13 @@ def test_a_model_with_unusual_layers_still_runs(kind, name, why):
     wanted, report = logits(model), quantize_(model, "int8")
     assert any(key.endswith(name) and why in reason for key, reason in report.skipped.items())
     assert_near(logits(model), wanted, 30)
+
+
+@torch.no_grad()
+def test_a_tracer_sees_the_op():
+    model, x = small(), torch.randn(2, 64).bfloat16()
+    assert torch.equal(make_fx(model)(torch.zeros_like(x))(x), model(x))
+    assert torch.equal(torch.export.export(model, (torch.zeros_like(x),)).module()(x), model(x))
 
 
 def test_each_fake_rule_matches_its_op():

@@ -13,7 +13,7 @@ from lowp._types import TensorType
 from lowp.torch._packed import PackedModule, find_kernels
 from lowp.torch._product import product
 from lowp.torch._qtensor import QTensor, to_format
-from lowp.torch._run import custom_op, from_torch
+from lowp.torch._run import custom_op, from_torch, is_unwatched
 
 
 def to_rows(x: Tensor) -> Tensor:
@@ -26,12 +26,7 @@ def _empty_result(
     return x.new_empty((*x.shape[:-1], width), dtype=dtype)
 
 
-@custom_op(
-    "linear(Tensor x, Tensor packed, str source, str packing, int width, ScalarType dtype, "
-    "Tensor? scale, Tensor? extra) -> Tensor",
-    _empty_result,
-)
-def linear(
+def _run_linear(
     x: Tensor,
     packed: Tensor,
     source: str,
@@ -46,6 +41,13 @@ def linear(
     inputs = [each for each in (to_rows(x), scale, extra) if each is not None]
     find_kernels(source, packing, x.device).run(inputs, [to_rows(y)], packed)
     return y
+
+
+linear = custom_op(
+    "linear(Tensor x, Tensor packed, str source, str packing, int width, ScalarType dtype, "
+    "Tensor? scale, Tensor? extra) -> Tensor",
+    _empty_result,
+)(_run_linear)
 
 
 def _empty_gradient(
@@ -141,6 +143,5 @@ class QuantizedLinear(PackedModule):
         if torch.is_grad_enabled():
             layer = self._source, self._packing, self._layout, self._shape
             return _Multiply.apply(x, bias, scale, packed, layer)
-        return linear(
-            x, packed, self._source, self._packing, self.out_features, x.dtype, scale, bias
-        )
+        run = _run_linear if is_unwatched(x) else linear
+        return run(x, packed, self._source, self._packing, self.out_features, x.dtype, scale, bias)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import mmap
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils.dlpack import to_dlpack
 
 from lowp import _calls
@@ -23,6 +26,24 @@ if TYPE_CHECKING:
 
 _library = torch.library.Library("lowp", "DEF")
 _simulated: ContextVar[str | None] = ContextVar("simulated", default=None)
+_SMALL_WORKSPACE = 1 << 18
+
+
+class _Thread(threading.local):
+    """A call on a CPU has finished when it returns, so the next can have its workspace."""
+
+    def __init__(self) -> None:
+        self.workspace = to_dlpack(torch.from_numpy(np.empty(_SMALL_WORKSPACE, np.uint8)))
+
+
+_thread = _Thread()
+
+
+def is_unwatched(x: Tensor) -> bool:
+    """Whether an op on it may skip the dispatcher, since nothing traces or wraps it."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode():
+        return False
+    return type(x) is Tensor and not (x.is_meta or x.is_neg())
 
 
 def custom_op(schema: str, fake: Callable[..., object]) -> Callable[[Callable[..., Any]], Any]:
@@ -116,6 +137,8 @@ class Kernels:
         return torch.cuda.current_stream(self._device).cuda_stream if self._is_gpu else 0
 
     def _allocate(self, size: int) -> object:
+        if not self._is_gpu and size <= _SMALL_WORKSPACE:
+            return _thread.workspace
         return to_dlpack(torch.empty(size, dtype=torch.uint8, device=self._device))
 
     def _slots(self, parts: Sequence[Tensor], packed: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

@@ -42,7 +42,7 @@ def _read_arguments(arguments: Arguments, name: str) -> tuple[str, tuple[int | N
     kind = arguments.get("type", "int"), arguments.get("num_bits", 8)
     if kind not in _CODES:
         raise CheckpointError(
-            f"{name} has {kind[0]} codes of {kind[1]} bits, but lowp reads 4 or 8"
+            f"{name} has {kind[0]} codes of {kind[1]!r} bits, but lowp reads 4 or 8"
         )
     group = arguments.get("group_size")
     match arguments.get("strategy") or ("tensor" if group is None else "group"):
