@@ -124,6 +124,14 @@ def test_an_fp8_cache_follows_decoding_cropping_and_beams():
     )
 
 
+def test_a_model_can_be_made_with_it():
+    lowp.torch.register_attention()
+    switched = use_fp8_attention(tiny())
+    made = transformers.AutoModelForCausalLM.from_config(tiny().config, attn_implementation="lowp")
+    made.load_state_dict(switched.state_dict())
+    assert torch.equal(logits(made), logits(switched))
+
+
 class Block(nn.Module):
     def forward(self, x):
         return functional.scaled_dot_product_attention(x, x, x, is_causal=True) * 2

@@ -21,6 +21,7 @@ _LAZY = {
     "Checkpoint": "checkpoints._checkpoint",
     "Fp8Cache": "_transformers",
     "load": "checkpoints._load",
+    "register_attention": "_transformers",
     "save": "checkpoints._save",
 }
 __all__ = [

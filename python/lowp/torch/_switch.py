@@ -58,8 +58,9 @@ def use_fp8_attention(model: nn.Module, recipe: str | None = "default") -> nn.Mo
         model.forward = functools.partial(_forward, model, recipe)
         return model
 
-    from lowp.torch._transformers import name_of
+    from lowp.torch._transformers import name_of, register_attention
 
+    register_attention()
     model.set_attn_implementation(name_of(recipe))
     if model.config._attn_implementation != name_of(recipe):
         raise ValueError(f"{type(model).__name__} does not let its attention be replaced")

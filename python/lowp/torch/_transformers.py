@@ -67,9 +67,13 @@ def _attend(
     return y.transpose(1, 2).contiguous(), None
 
 
-for _recipe in *RECIPES, None:
-    transformers.AttentionInterface.register(name_of(_recipe), functools.partial(_attend, _recipe))
-    AttentionMaskInterface.register(name_of(_recipe), sdpa_mask)
+def register_attention() -> None:
+    """Lets a model be made with `attn_implementation="lowp"`, "lowp_precise" and so on."""
+    for recipe in *RECIPES, None:
+        transformers.AttentionInterface.register(
+            name_of(recipe), functools.partial(_attend, recipe)
+        )
+        AttentionMaskInterface.register(name_of(recipe), sdpa_mask)
 
 
 class _Fp8Layer(DynamicLayer):

@@ -188,6 +188,7 @@ class _Loader:
                 _join_rows(take(gate), take(up), gate) for gate, up in zip(gates, ups, strict=True)
             ]
             weights = [QTensor.stack(joined), QTensor.stack([*map(take, downs)])]
+            del joined
             if len(formats) > 1 or "static" in formats:
                 self.notes.setdefault(
                     "the inputs of these have static scales or several formats, "

@@ -36,8 +36,13 @@ def locate(path: PathLike) -> Path:
     import huggingface_hub
 
     wanted = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+    twins = ["*/*", "consolidated*"]  # The same weights, for other programs.
     try:
-        return Path(huggingface_hub.snapshot_download(os.fspath(path), allow_patterns=wanted))
+        return Path(
+            huggingface_hub.snapshot_download(
+                os.fspath(path), allow_patterns=wanted, ignore_patterns=twins
+            )
+        )
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise CheckpointError(
