@@ -15,7 +15,7 @@ from lowp._ir import F32, Writer
 from lowp._types import DType, TensorType, Type, named_dtype
 from lowp.torch._attention_backward import attention_backward
 from lowp.torch._qtensor import QTensor, read_layout
-from lowp.torch._run import custom_op, from_torch, kernels, without_gradient
+from lowp.torch._run import custom_op, from_torch, kernels, result_dtype, without_gradient
 
 _TERMS = ("bhsd", "bgnd", "bgne")
 
@@ -179,9 +179,7 @@ def scaled_dot_product_attention(
     """
     if dropout_p:
         raise ValueError("lowp's attention has no dropout; pass dropout_p=0, or call model.eval()")
-    dtype = query.dtype
-    if torch.is_autocast_enabled(query.device.type):
-        dtype = torch.get_autocast_dtype(query.device.type)
+    dtype = result_dtype(query)
     options = sinks, is_causal, scale, softcap
     if isinstance(key, QTensor) or isinstance(value, QTensor):
         return without_gradient(

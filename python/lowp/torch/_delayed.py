@@ -12,10 +12,11 @@ from torch import Tensor, nn
 
 from lowp import _sources
 from lowp._errors import CheckpointError, CheckpointWarning, warn
+from lowp._formats import FORMATS
 from lowp._scaling import ALGORITHMS, ScalingState
 from lowp._transformer_engine import import_te_scaling
 from lowp.torch._packed import keeping_f32
-from lowp.torch._qtensor import reduce_amax
+from lowp.torch._qtensor import LARGEST, reduce_amax
 from lowp.torch._run import custom_op, kernels
 
 _STATE_VERSION = 1
@@ -88,7 +89,7 @@ class DelayedScaling(nn.Module):
         self._passes = 0
         for way, (margin, algorithm, format) in self._recipes.items():
             history, multiplier = self._tensors(way)
-            limit = (448 if format == _FORMATS[0] else 57344) * 2.0**-margin
+            limit = LARGEST[FORMATS[format].codes] * 2.0**-margin
             source = _sources.update_scale(len(history), limit, algorithm == "most_recent")
             new = [torch.empty_like(history), torch.empty_like(multiplier)]
             kernels(source, history.device).run([history[0], history, multiplier], new)

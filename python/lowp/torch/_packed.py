@@ -14,7 +14,7 @@ from lowp._formats import Format, quantized_type
 from lowp._ops import check_dtype
 from lowp._types import FLOATS, QTensorType, TensorType
 from lowp.torch._qtensor import QTensor, read_layout
-from lowp.torch._run import Kernels, empty_parts, from_torch, kernels
+from lowp.torch._run import Kernels, check_features, empty_parts, from_torch, kernels
 
 _STATE_VERSION = 1
 
@@ -86,10 +86,7 @@ class PackedModule(nn.Module):
         return QTensor(self._layout, self._shape, parts)
 
     def _read_input(self, x: Tensor) -> Tensor:
-        if x.shape[-1] != self._shape[-1]:
-            raise ValueError(
-                f"the input has {x.shape[-1]} features, but the layer takes {self._shape[-1]}"
-            )
+        check_features(x, self._shape[-1])
         if x.dtype == self.dtype:
             return x
         if not torch.is_autocast_enabled(x.device.type):

@@ -28,7 +28,7 @@ from lowp._types import FLOATS, QTensorType, bit_width, describe, named_dtype
 from lowp.torch._run import custom_op, empty_parts, from_torch, kernels
 
 # What a rule divides an amax by, for the codes that can share a scale across ranks.
-_LARGEST = {"int4": 7.5, "int8": 127.5, "float8_e4m3fn": 448, "float8_e5m2": 57344}
+LARGEST = {"int4": 7.5, "int8": 127.5, "float8_e4m3fn": 448, "float8_e5m2": 57344}
 _LARGEST_NVFP4 = 6 * 448
 
 
@@ -235,7 +235,7 @@ def reduce_amax(amax: Tensor, group: dist.ProcessGroup | None) -> Tensor:
 def scale_for(amax: Tensor, codes: str) -> Tensor:
     """What the rule `absmax` gives, or for "nvfp4" the global scale."""
     largest, least = (
-        (_LARGEST_NVFP4, 2.0**-121) if codes == "nvfp4" else (_LARGEST[codes], 2.0**-149)
+        (_LARGEST_NVFP4, 2.0**-121) if codes == "nvfp4" else (LARGEST[codes], 2.0**-149)
     )
     # On a GPU, PyTorch would multiply by the reciprocal of a Python number.
     scale = (amax / torch.full_like(amax, largest)).clamp_min(least)
@@ -248,7 +248,7 @@ def shared_scale(x: Tensor, format: Format, group: dist.ProcessGroup) -> Tensor 
         return scale_for(find_amax(x, group), "nvfp4").reshape(())
     if not isinstance(format.block, str):
         return None
-    if (format.rule, format.scale) != ("absmax", "float32") or format.codes not in _LARGEST:
+    if (format.rule, format.scale) != ("absmax", "float32") or format.codes not in LARGEST:
         raise ValueError(f"ranks cannot share the scales of {format}; use absmax and float32")
     axes = [x.ndim - 1] if format.block == "row" else None
     return scale_for(find_amax(x, group, axes), format.codes)

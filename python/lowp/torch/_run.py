@@ -84,6 +84,17 @@ def to_torch(dtype: DType) -> torch.dtype:
     return getattr(torch, dtype.name.replace("int4", "int8"))
 
 
+def result_dtype(x: Tensor) -> torch.dtype:
+    """Autocast's, or else that of the input."""
+    kind = x.device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+
+
+def check_features(x: Tensor, count: int) -> None:
+    if x.shape[-1] != count:
+        raise ValueError(f"the input has {x.shape[-1]} features, but the layer takes {count}")
+
+
 def empty_parts(type: QTensorType, device: torch.device) -> list[Tensor]:
     """Sizes may be symbolic."""
     _, *others = type.parts().values()

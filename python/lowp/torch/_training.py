@@ -17,6 +17,7 @@ from lowp.torch._delayed import DelayedScaling, record_amax, translate_extra_sta
 from lowp.torch._linear import to_rows
 from lowp.torch._product import product
 from lowp.torch._qtensor import QTensor, find_amax, quantize, scale_for
+from lowp.torch._run import check_features, result_dtype
 
 # For each recipe, the formats of a layer's input, weight and output gradient.
 _RECIPES = {
@@ -25,11 +26,6 @@ _RECIPES = {
     "block": ("fp8_1x128", "fp8_128x128", "fp8_1x128"),
     "mxfp8": ("mxfp8", "mxfp8", "mxfp8"),
 }
-
-
-def _result_dtype(x: Tensor) -> torch.dtype:
-    kind = x.device.type
-    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
 
 
 class _Scaled(nn.Module):
@@ -125,11 +121,8 @@ class Linear(_Scaled, nn.Linear):
         self._start(recipe, group, device, **delayed)
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape[-1] != self.in_features:
-            raise ValueError(
-                f"the input has {x.shape[-1]} features, but the layer takes {self.in_features}"
-            )
-        rows, dtype, scaling = to_rows(x), _result_dtype(x), self.scaling
+        check_features(x, self.in_features)
+        rows, dtype, scaling = to_rows(x), result_dtype(x), self.scaling
         scales = self._forward_scale(rows, 0), self._forward_scale(self.weight, 1)
         formats, dy_scale, history = _RECIPES[self.recipe], None, None
         if scaling is not None:
@@ -203,7 +196,7 @@ class Attention(_Scaled):
             self.scaling.count_pass()
         operands = [self._quantize(x) for x in originals]
         return attend(
-            operands, originals, _result_dtype(query), "", attn_mask, None, is_causal, scale, None
+            operands, originals, result_dtype(query), "", attn_mask, None, is_causal, scale, None
         )
 
     def extra_repr(self) -> str:
