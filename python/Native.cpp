@@ -46,6 +46,10 @@ static const char *toCString(const std::optional<std::string> &text) {
   return text ? toCString(*text) : nullptr;
 }
 
+static const char *toPath(const nb::bytes &path) {
+  return path.size() > 0 ? path.c_str() : nullptr;
+}
+
 static LowpBytes toBytes(const nb::bytes &bytes) {
   return {bytes.data(), static_cast<int64_t>(bytes.size())};
 }
@@ -104,14 +108,16 @@ static nb::tuple call(Body body) {
 static nb::tuple compile(const nb::bytes &source,
                          const std::optional<std::string> &target,
                          const std::optional<std::string> &entry, int placement,
-                         const nb::bytes &cacheFolder, const nb::bytes &ptxas) {
-  const LowpCompileOptions options{
-      .version = LOWP_API_VERSION,
-      .target = toCString(target),
-      .entry = toCString(entry),
-      .placement = static_cast<LowpPlacement>(placement),
-      .cacheFolder = cacheFolder.c_str(),
-      .ptxas = ptxas.size() > 0 ? ptxas.c_str() : nullptr};
+                         const nb::bytes &cacheFolder, const nb::bytes &ptxas,
+                         const nb::bytes &tuningFile) {
+  const LowpCompileOptions options{.version = LOWP_API_VERSION,
+                                   .target = toCString(target),
+                                   .entry = toCString(entry),
+                                   .placement =
+                                       static_cast<LowpPlacement>(placement),
+                                   .cacheFolder = cacheFolder.c_str(),
+                                   .ptxas = toPath(ptxas),
+                                   .tuningFile = toPath(tuningFile)};
   const LowpBytes text = toBytes(source);
   LowpProgram *program = nullptr;
   return call(
@@ -120,15 +126,60 @@ static nb::tuple compile(const nb::bytes &source,
 }
 
 static nb::tuple explain(const nb::bytes &source, const std::string &target,
-                         const std::optional<std::string> &entry) {
+                         const std::optional<std::string> &entry,
+                         const nb::bytes &tuningFile) {
   const LowpCompileOptions options{.version = LOWP_API_VERSION,
                                    .target = toCString(target),
-                                   .entry = toCString(entry)};
+                                   .entry = toCString(entry),
+                                   .tuningFile = toPath(tuningFile)};
   const LowpBytes bytes = toBytes(source);
   const char *text = nullptr;
   return call(
       [&](auto *log) { return lowpExplain(bytes, &options, &text, log); },
       [&] { return decode(text); });
+}
+
+/// What `progress` raises ends the tuning, as does a signal.
+static nb::tuple tune(const nb::bytes &source, const std::string &target,
+                      const std::optional<std::string> &entry,
+                      const nb::bytes &ptxas, const nb::bytes &tuningFile,
+                      const std::vector<Numbers> &sizes, int64_t candidates,
+                      nb::callable progress) {
+  const LowpCompileOptions options{.version = LOWP_API_VERSION,
+                                   .target = toCString(target),
+                                   .entry = toCString(entry),
+                                   .ptxas = toPath(ptxas),
+                                   .tuningFile = toPath(tuningFile)};
+  std::vector<LowpSizes> calls;
+  calls.reserve(sizes.size());
+  for (const Numbers &call : sizes)
+    calls.push_back({std::ssize(call), call.data()});
+  struct Listener {
+    nb::callable progress;
+    std::exception_ptr raised;
+  } listener{std::move(progress), nullptr};
+  auto hear = [](void *user, int64_t done, int64_t total, const char *step) {
+    auto &[progress, raised] = *static_cast<Listener *>(user);
+    const nb::gil_scoped_acquire acquire;
+    try {
+      progress(done, total, decode(step));
+    } catch (...) {
+      raised = std::current_exception();
+    }
+    return raised ? 0 : 1;
+  };
+  const LowpTuneOptions tuneOptions{std::ssize(calls), calls.data(), candidates,
+                                    hear, &listener};
+  const LowpBytes bytes = toBytes(source);
+  const char *text = nullptr;
+  nb::tuple outcome = call(
+      [&](auto *log) {
+        return lowpTune(bytes, &options, &tuneOptions, &text, log);
+      },
+      [&] { return decode(text); });
+  if (listener.raised)
+    std::rethrow_exception(listener.raised);
+  return outcome;
 }
 
 static nb::list describeValues(const LowpValue *values, int64_t count) {
@@ -372,6 +423,7 @@ NB_MODULE(_native, module) {
   module.def("default_target", lowpDefaultTarget);
   module.def("compile", compile);
   module.def("explain", explain);
+  module.def("tune", tune);
   module.def("describe", describe);
   module.def("prepare", prepare);
   module.def("invoke", invoke);

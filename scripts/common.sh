@@ -54,19 +54,19 @@ need_packages() {
 # python_path NAME: one of the folders of .venv, by its name in sysconfig.
 python_path() { "$python" -c 'import sys, sysconfig; print(sysconfig.get_path(sys.argv[1]))' "$1"; }
 
-# link_checkout [VENV]: `import lowp` then finds the sources and the extension module where they lie.
+# link_checkout [VENV]: `import lowp` and the `lowp` command then use the sources where they lie.
 link_checkout() {
   local python=$root/${1-.venv}/bin/python
   printf '%s\n' "$root/python" "$root/build/python" >"$(python_path purelib)/lowp-checkout.pth"
+  # shellcheck disable=SC2016
+  printf '%s\n' '#!/bin/sh' 'exec "$(dirname "$0")/python" -m lowp "$@"' >"${python%/*}/lowp"
+  chmod +x "${python%/*}/lowp"
 }
 
-# need_peers: PyTorch and the other large libraries, with lowp and its command, in .venv-peers.
+# need_peers: PyTorch and the other large libraries, with lowp, in .venv-peers.
 need_peers() {
   need_python requirements-peers.txt .venv-peers
   link_checkout .venv-peers
-  # shellcheck disable=SC2016
-  printf '%s\n' '#!/bin/sh' 'exec "$(dirname "$0")/python" -m lowp "$@"' >"$root/.venv-peers/bin/lowp"
-  chmod +x "$root/.venv-peers/bin/lowp"
 }
 
 # need_python FILE [VENV]: installs a pinned list from scripts/ into an environment, by default

@@ -27,3 +27,5 @@ lowp_unit_test(CheckTest Reference/AttentionCheckTest.cpp Reference/CheckTest.cp
 lowp_unit_test(BuildersTest Dialect/Lowp/BuildersTest.cpp LINK LowpPlanDialect)
 lowp_unit_test(PromotionTest Dialect/Lowp/PromotionTest.cpp LINK LowpDialect)
 target_compile_definitions(PromotionTest PRIVATE LOWP_ROOT="${PROJECT_SOURCE_DIR}")
+lowp_unit_test(SearchTest Driver/SearchTest.cpp LINK LowpDriver)
+target_compile_definitions(SearchTest PRIVATE LOWP_ROOT="${PROJECT_SOURCE_DIR}")

@@ -3,6 +3,7 @@
 #include "Cache.h"
 #include "Device.h"
 #include "lowp/Dialect/Host/IR/HostDialect.h"
+#include "lowp/Dialect/Plan/Transforms/Tuning.h"
 #include "lowp/Driver/Steps.h"
 #include "lowp/Pipeline/Pipeline.h"
 #include "lowp/Target/HostCode.h"
@@ -46,6 +47,11 @@ static const OpenedDevice &getSimulator(bool isAmd) {
                : getDevice<LOWP_DEVICE_SIMULATOR>();
 }
 
+const LowpDevice *capi::findDevice(StringRef target) {
+  return lookupCpu(target) ? getDevice<LOWP_DEVICE_CPU>().device
+                           : getGpu(lookupTarget(target)->isAmd()).device;
+}
+
 const char *lowpDefaultTarget() {
   for (const bool isAmd : {false, true})
     if (const TargetInfo *target =
@@ -67,12 +73,20 @@ static void registerLlvmTargets() {
   });
 }
 
-/// Stands for ptxas where a code object of AMD's is wanted.
-static constexpr StringLiteral kBuiltInAssembler = "built in";
+namespace {
 
-/// Returns the host object. It has a cubin unless `ptxas` is empty.
+/// Whether kernels are assembled now, and for NVIDIA's by which program.
+struct Assembler {
+  bool isWanted = false;
+  std::string ptxas;
+};
+
+} // namespace
+
+/// Returns the host object.
 static FailureOr<std::string> compileObject(Parsed parsed, StringRef target,
-                                            StringRef ptxas, Log log) {
+                                            const Assembler &assembler,
+                                            Log log) {
   parsed.context->enableMultithreading();
   const ScopedDiagnosticHandler handler = log.listen(*parsed.context);
   PassManager passes(parsed.context.get());
@@ -86,10 +100,11 @@ static FailureOr<std::string> compileObject(Parsed parsed, StringRef target,
   if (failed(ptx))
     return failure();
   Cubin cubin;
-  if (!ptxas.empty())
+  const std::string &ptxas = assembler.ptxas;
+  if (assembler.isWanted)
     if (llvm::Error error =
-            (ptxas == kBuiltInAssembler ? assembleHsaco(*ptx, target)
-                                        : assemblePtx(*ptx, target, ptxas))
+            (lookupTarget(target)->isAmd() ? assembleHsaco(*ptx, target)
+                                           : assemblePtx(*ptx, target, ptxas))
                 .moveInto(cubin)) {
       const std::string reason = llvm::toString(std::move(error));
       if (!StringRef(reason).contains("Unsupported .version")) {
@@ -109,25 +124,28 @@ static FailureOr<std::string> compileObject(Parsed parsed, StringRef target,
 
 static FailureOr<std::string>
 compileThroughCache(Parsed parsed, StringRef source,
-                    const LowpCompileOptions &options, StringRef ptxas,
-                    bool &wasCached, Log log) {
+                    const LowpCompileOptions &options,
+                    const Assembler &assembler, bool &wasCached, Log log) {
   if (!options.cacheFolder || !*options.cacheFolder)
-    return compileObject(std::move(parsed), options.target, ptxas, log);
+    return compileObject(std::move(parsed), options.target, assembler, log);
   // Machines with different processors may share a folder.
   std::string target = lookupTarget(options.target)->name.str();
   if (parsed.module.get()->hasAttr(host::kEmulatedAttrName))
     target += " on " + std::string(hostCpu().name);
-  const CacheEntry entry(
-      options.cacheFolder,
-      {source, options.sourceName, parsed.function.getName(), target,
-       ptxas == kBuiltInAssembler ? ptxas.str() : identifyFile(ptxas)});
+  std::string tuning;
+  if (Attribute attached = parsed.module.get()->getAttr(plan::kTuningAttrName))
+    llvm::raw_string_ostream(tuning) << attached;
+  const CacheEntry entry(options.cacheFolder,
+                         {source, options.sourceName, parsed.function.getName(),
+                          target, assembler.isWanted ? "assembled" : "",
+                          identifyFile(assembler.ptxas), tuning});
   if (std::optional<std::string> object = entry.load(log)) {
     wasCached = true;
     return std::move(*object);
   }
   LowpDiagnostics reported;
   FailureOr<std::string> object =
-      compileObject(std::move(parsed), options.target, ptxas, &reported);
+      compileObject(std::move(parsed), options.target, assembler, &reported);
   for (const LowpDiagnostic &item : reported.entries)
     log.add(item.severity, item.message, item.file, item.line, item.column);
   if (succeeded(object))
@@ -204,21 +222,27 @@ LowpStatus capi::makeKernelExecutor(Parsed parsed, StringRef source,
   if (!gpu && options.placement == LOWP_ON_GPU)
     return log.fail(LOWP_NO_DEVICE,
                     "cannot use a GPU: " + getGpu(isAmd).problem);
-  std::string ptxas;
-  const bool assembles = gpu || (!cpu && !isPlaced);
-  if (assembles && isAmd)
-    ptxas = kBuiltInAssembler;
-  else if (assembles)
-    if (llvm::Error error = findPtxas(options.ptxas).moveInto(ptxas)) {
+  Assembler assembler{.isWanted = gpu || (!cpu && !isPlaced)};
+  if (assembler.isWanted && !isAmd)
+    if (llvm::Error error =
+            findPtxas(options.ptxas).moveInto(assembler.ptxas)) {
       if (options.ptxas)
         return log.refuse(std::move(error));
       llvm::consumeError(std::move(error));
+      assembler.isWanted = false;
     }
+  if (options.tuningFile) {
+    const ScopedDiagnosticHandler handler = log.listen(*parsed.context);
+    const LowpDevice *device =
+        cpu && !emulates ? findDevice(options.target) : gpu;
+    plan::attachTuningFile(*parsed.module, options.tuningFile,
+                           lowpDeviceName(device));
+  }
 
   registerLlvmTargets();
   bool wasCached = false;
   const FailureOr<std::string> object = compileThroughCache(
-      std::move(parsed), source, options, ptxas, wasCached, log);
+      std::move(parsed), source, options, assembler, wasCached, log);
   if (failed(object))
     return LOWP_INVALID_ARGUMENT;
   LoadedModule loaded;

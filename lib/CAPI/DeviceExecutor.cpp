@@ -5,6 +5,7 @@
 #include "llvm/Support/MemoryBuffer.h"
 
 #include <atomic>
+#include <chrono>
 #include <unistd.h>
 
 using namespace mlir;
@@ -123,6 +124,17 @@ struct DeviceResults final : LowpResults {
   DeviceParts parts;
 };
 
+using Tensors = SmallVector<LowpTensor, 8>;
+
+/// A call that is ready to run, with all the memory that it refers to.
+struct ReadyCall {
+  DeviceParts parts;
+  Tensors arguments, outputs;
+  std::unique_ptr<DeviceResults> results = std::make_unique<DeviceResults>();
+  DeviceMemory workspace;
+  LowpCall call{};
+};
+
 class DeviceExecutor final : public Executor {
 public:
   explicit DeviceExecutor(LoadedModule module)
@@ -141,8 +153,13 @@ public:
   LowpStatus run(ArrayRef<Array> arrays, const LowpWeights &weights,
                  ArrayRef<Array> into, std::unique_ptr<LowpResults> &results,
                  Log log) const override;
+  LowpStatus measure(ArrayRef<Array> arrays,
+                     ArrayRef<const LowpWeights *> weights,
+                     Measurement &measurement, Log log) const;
 
 private:
+  LowpStatus setUp(ArrayRef<Array> arrays, const LowpWeights &weights,
+                   ArrayRef<Array> into, ReadyCall &ready, Log &log) const;
   LowpStatus upload(LowpUse use, ArrayRef<Array> arrays, DeviceParts &parts,
                     Log log) const;
   /// Waits for the launches of `call`, whose status was `launched`.
@@ -153,8 +170,6 @@ private:
 };
 
 } // namespace
-
-using Tensors = SmallVector<LowpTensor, 8>;
 
 static Tensors viewParts(const DeviceParts &parts) {
   return llvm::map_to_vector<8>(parts, [](const DevicePart &part) {
@@ -230,19 +245,20 @@ LowpStatus DeviceExecutor::prepare(ArrayRef<Array> arrays,
   return LOWP_OK;
 }
 
-LowpStatus DeviceExecutor::run(ArrayRef<Array> arrays,
-                               const LowpWeights &weights, ArrayRef<Array> into,
-                               std::unique_ptr<LowpResults> &results,
-                               Log log) const {
+LowpStatus DeviceExecutor::setUp(ArrayRef<Array> arrays,
+                                 const LowpWeights &weights,
+                                 ArrayRef<Array> into, ReadyCall &ready,
+                                 Log &log) const {
+  auto &[parts, arguments, outputs, made, workspace, call] = ready;
   const auto &kept = static_cast<const DeviceWeights &>(weights);
-  DeviceParts parts = kept.parts;
+  parts = kept.parts;
   LOWP_TRY(upload(LOWP_USE_PLAIN, arrays, parts, log));
-  const Tensors arguments = viewParts(parts);
+
+  arguments = viewParts(parts);
   const LowpModule *module = loaded.module.get();
-  LowpCall call = startCall(arguments, log);
+  call = startCall(arguments, log);
   call.prepared = kept.prepared;
 
-  auto made = std::make_unique<DeviceResults>();
   made->device = loaded.device;
   made->parts.resize(entry.resultCount);
   for (auto [index, part] : llvm::enumerate(made->parts)) {
@@ -261,18 +277,66 @@ LowpStatus DeviceExecutor::run(ArrayRef<Array> arrays,
       LOWP_TRY(part.allocate(loaded, entry.results[index], log));
     made->sizes.push_back(part.sizes);
   }
-  const Tensors outputs = viewParts(made->parts);
+  outputs = viewParts(made->parts);
   call.resultCount = entry.resultCount;
   call.results = outputs.data();
 
-  DeviceMemory workspace;
   LOWP_TRY(log.check(lowpWorkspaceSize(module, &call, &call.workspaceBytes)));
   LOWP_TRY(allocateOn(loaded, call.workspaceBytes, workspace, log));
   call.workspace = workspace.get();
-  call.observer.note = addRemark;
-  LOWP_TRY(finish(log.check(lowpRun(module, &call)), call, log));
-  results = std::move(made);
   return LOWP_OK;
+}
+
+LowpStatus DeviceExecutor::run(ArrayRef<Array> arrays,
+                               const LowpWeights &weights, ArrayRef<Array> into,
+                               std::unique_ptr<LowpResults> &results,
+                               Log log) const {
+  ReadyCall ready;
+  LOWP_TRY(setUp(arrays, weights, into, ready, log));
+  LowpCall &call = ready.call;
+  call.observer.note = addRemark;
+  LOWP_TRY(finish(log.check(lowpRun(loaded.module.get(), &call)), call, log));
+  results = std::move(ready.results);
+  return LOWP_OK;
+}
+
+LowpStatus DeviceExecutor::measure(ArrayRef<Array> arrays,
+                                   ArrayRef<const LowpWeights *> weights,
+                                   Measurement &measurement, Log log) const {
+  ReadyCall ready;
+  LOWP_TRY(setUp(arrays, *weights.front(), {}, ready, log));
+  LowpCall &call = ready.call;
+  const LowpModule *module = loaded.module.get();
+  call.observer = {.user = &measurement.schedules,
+                   .launch = [](void *schedules, const LowpKernel *kernel,
+                                int64_t, const int64_t *) {
+                     *static_cast<std::string *>(schedules) += kernel->schedule;
+                   }};
+  LOWP_TRY(finish(log.check(lowpRun(module, &call)), call, log));
+  call.observer = {};
+
+  const auto start = std::chrono::steady_clock::now();
+  for (const LowpWeights *each : weights.drop_front()) {
+    const auto &kept = *static_cast<const DeviceWeights *>(each);
+    for (auto [part, own, tensor] : llvm::zip_equal(
+             signature.arguments.parts, kept.parts, ready.arguments))
+      if (part.use == LOWP_USE_WEIGHT)
+        tensor.data = own.memory.get();
+    call.prepared = kept.prepared;
+    LOWP_TRY(log.check(lowpRun(module, &call)));
+  }
+  LOWP_TRY(finish(LOWP_OK, call, log));
+  const std::chrono::duration<double> spent =
+      std::chrono::steady_clock::now() - start;
+  measurement.seconds = spent.count() / std::max<size_t>(weights.size() - 1, 1);
+  return LOWP_OK;
+}
+
+LowpStatus lowp::capi::measure(const Executor &executor, ArrayRef<Array> arrays,
+                               ArrayRef<const LowpWeights *> weights,
+                               Measurement &measurement, Log log) {
+  return static_cast<const DeviceExecutor &>(executor).measure(
+      arrays, weights, measurement, log);
 }
 
 std::unique_ptr<Executor> lowp::capi::makeDeviceExecutor(LoadedModule loaded) {

@@ -3,9 +3,9 @@
 #ifndef LOWP_LIB_CAPI_EXECUTOR_H
 #define LOWP_LIB_CAPI_EXECUTOR_H
 
+#include "Parse.h"
 #include "Signature.h"
-
-#include "mlir/IR/BuiltinOps.h"
+#include "lowp/Reference/Tensor.h"
 
 #include <memory>
 
@@ -31,13 +31,6 @@ struct LowpResults {
 
 namespace lowp::capi {
 
-/// A verified module whose only function is the one to call.
-struct Parsed {
-  std::unique_ptr<mlir::MLIRContext> context;
-  mlir::OwningOpRef<mlir::ModuleOp> module;
-  mlir::func::FuncOp function;
-};
-
 /// Runs one function. Any thread may call it once it is made. Arrays come at
 /// the positions of their argument parts, and fit the signature.
 class Executor {
@@ -61,6 +54,9 @@ public:
   /// The executor sets what follows the signature.
   LowpProgramInfo info{};
 };
+
+/// An element of less than 8 bits has a byte there.
+Array viewTensor(reference::Tensor tensor);
 
 std::unique_ptr<Executor> makeReferenceExecutor(Parsed parsed);
 

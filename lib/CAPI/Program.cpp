@@ -1,14 +1,9 @@
 //===- Program.cpp - Checks what a C caller passes, and hands it on -------===//
 
 #include "Executor.h"
+#include "lowp/Dialect/Plan/Transforms/Tuning.h"
 #include "lowp/Driver/Explain.h"
-#include "lowp/Driver/Steps.h"
-#include "lowp/Pipeline/Registration.h"
-#include "lowp/Support/Source.h"
 #include "lowp/Target/Targets.h"
-
-#include "mlir/Parser/Parser.h"
-#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 using namespace lowp;
@@ -22,70 +17,6 @@ const char *lowpGetTarget(int64_t index) {
   if (index < 0 || index > std::ssize(knownTargets()))
     return index == std::ssize(knownTargets()) + 1 ? "cpu" : nullptr;
   return index == 0 ? "ref" : knownTargets()[index - 1].name.data();
-}
-
-static bool isReadable(LowpBytes bytes) {
-  return bytes.size == 0 || (bytes.size > 0 && bytes.data);
-}
-
-/// Fills in the defaults, and checks the rest.
-static LowpStatus completeOptions(LowpCompileOptions &options, Log log) {
-  if (options.version < 1 || options.version > LOWP_API_VERSION)
-    return log.fail(LOWP_INCOMPATIBLE,
-                    "the options have version " + Twine(options.version) +
-                        ", but this library has " + Twine(LOWP_API_VERSION) +
-                        "; set it to LOWP_API_VERSION");
-  if (options.placement < LOWP_ON_ANY || options.placement > LOWP_ON_NO_DEVICE)
-    return log.refuse("the placement is not a LowpPlacement");
-  if (!options.sourceName)
-    options.sourceName = "<source>";
-  if (!options.target)
-    options.target = lowpDefaultTarget();
-  if (StringRef(options.target) != "ref" && !lookupTarget(options.target))
-    return log.refuse(explainUnknownTarget(options.target, "ref"));
-  if (StringRef(options.target) == "ref" && options.placement != LOWP_ON_ANY)
-    return log.refuse("target 'ref' is an interpreter, and uses no device; "
-                      "name a GPU target");
-  return LOWP_OK;
-}
-
-/// Finds the function, and leaves the others in the module.
-static LowpStatus parseEntry(StringRef source,
-                             const LowpCompileOptions &options, Parsed &parsed,
-                             Log log) {
-  auto text = cleanSource(
-      llvm::MemoryBuffer::getMemBufferCopy(source, options.sourceName));
-  if (!text)
-    return log.refuse(text.takeError());
-  DialectRegistry registry;
-  registerDialects(registry);
-  // Idle threads would outlast the call, and be missing after a fork.
-  parsed.context =
-      std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
-  const ScopedDiagnosticHandler handler = log.listen(*parsed.context);
-  auto files = std::make_shared<llvm::SourceMgr>();
-  files->AddNewSourceBuffer(std::move(*text), SMLoc());
-  parsed.module = parseSourceFile<ModuleOp>(files, parsed.context.get());
-  if (!parsed.module)
-    return LOWP_INVALID_ARGUMENT;
-
-  llvm::Expected<std::string> name =
-      findEntry(*parsed.module, options.entry, "an entry");
-  if (!name)
-    return log.refuse(name.takeError());
-  parsed.function = parsed.module->lookupSymbol<func::FuncOp>(*name);
-  if (!parsed.function)
-    return log.refuse("the module is already lowered; pass its source");
-  return LOWP_OK;
-}
-
-static LowpStatus dropOtherFunctions(Parsed &parsed, Log log) {
-  const ScopedDiagnosticHandler handler = log.listen(*parsed.context);
-  const StringRef name = parsed.function.getName();
-  if (failed(isolateEntry(*parsed.module, name)))
-    return LOWP_INVALID_ARGUMENT;
-  parsed.function = parsed.module->lookupSymbol<func::FuncOp>(name);
-  return LOWP_OK;
 }
 
 /// The reference runs some functions that no kernel does.
@@ -123,8 +54,8 @@ LowpStatus lowpCompile(LowpBytes source, const LowpCompileOptions *options,
   if (!options || !program || !isReadable(source))
     return log.refuse(
         "lowpCompile needs a source, options and a place for the program");
-  LowpCompileOptions complete = *options;
-  LOWP_TRY(completeOptions(complete, log));
+  LowpCompileOptions complete;
+  LOWP_TRY(completeOptions(*options, complete, log));
   const StringRef text(static_cast<const char *>(source.data), source.size);
   Parsed parsed;
   LOWP_TRY(parseEntry(text, complete, parsed, log));
@@ -162,8 +93,8 @@ LowpStatus lowpExplain(LowpBytes source, const LowpCompileOptions *options,
   if (!options || !text || !diagnostics || !isReadable(source))
     return log.refuse("lowpExplain needs a source, options, a place for the "
                       "text and a list of diagnostics");
-  LowpCompileOptions complete = *options;
-  LOWP_TRY(completeOptions(complete, log));
+  LowpCompileOptions complete;
+  LOWP_TRY(completeOptions(*options, complete, log));
   if (!lookupTarget(complete.target))
     return log.refuse(explainUnknownTarget(complete.target));
   Parsed parsed;
@@ -171,6 +102,8 @@ LowpStatus lowpExplain(LowpBytes source, const LowpCompileOptions *options,
       parseEntry(StringRef(static_cast<const char *>(source.data), source.size),
                  complete, parsed, log));
   const ScopedDiagnosticHandler handler = log.listen(*parsed.context);
+  if (complete.tuningFile)
+    plan::attachTuningFile(*parsed.module, complete.tuningFile);
   const FailureOr<std::string> explanation =
       explain(*parsed.module, complete.target, parsed.function.getName());
   if (failed(explanation))

@@ -12,7 +12,7 @@ using namespace lowp;
 using namespace lowp::capi;
 using reference::Tensor;
 
-static Array viewTensor(Tensor tensor) {
+Array capi::viewTensor(Tensor tensor) {
   return Array::rowMajor(tensor.data(), tensor.getShape(),
                          8 * tensor.getElementBytes());
 }

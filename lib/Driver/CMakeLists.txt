@@ -1,1 +1,1 @@
-lowp_library(LowpDriver Explain.cpp Steps.cpp LINK LowpPipeline LowpSupport LowpTarget)
+lowp_library(LowpDriver Explain.cpp Search.cpp Steps.cpp LINK LowpPipeline LowpSupport LowpTarget)

@@ -55,7 +55,7 @@ static void buildCpuKernelPipeline(OpPassManager &pm) {
   kernels.addPass(tile::createScalarsToLLVMPass());
 }
 
-void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+void buildPlanningPipeline(OpPassManager &pm, const PipelineOptions &options) {
   const bool isCpu = lookupCpu(options.target) != nullptr;
   pm.addPass(createExpandMoePass());
   pm.addPass(createGuardCastsPass());
@@ -67,11 +67,15 @@ void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(plan::createFusePass());
   pm.addPass(createExpandPowersOfTwoPass());
   pm.addPass(plan::createFuseProducersPass());
-  pm.addPass(plan::createSchedulePass({options.target}));
+}
+
+void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  buildPlanningPipeline(pm, options);
+  pm.addPass(plan::createSchedulePass({options.target, options.tuning}));
   pm.addPass(createLowpToTilePass({options.target}));
   pm.addPass(host::createPlanWorkspace());
   pm.addPass(host::createMergeKernels());
-  if (isCpu)
+  if (lookupCpu(options.target))
     buildCpuKernelPipeline(pm);
   else
     buildKernelPipeline(pm, options.target);
@@ -81,6 +85,8 @@ namespace {
 struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   Option<std::string> target{*this, "target",
                              llvm::cl::desc("A GPU such as sm_80, or cpu")};
+  Option<std::string> tuning{*this, "tuning",
+                             llvm::cl::desc("A file from `lowp tune`")};
 };
 } // namespace
 
@@ -88,7 +94,7 @@ void registerPipelines() {
   PassPipelineRegistration<PipelineFlags>(
       "lowp-pipeline", "Compiles lowp functions to host code and kernels",
       [](OpPassManager &pm, const PipelineFlags &flags) {
-        buildPipeline(pm, {flags.target});
+        buildPipeline(pm, {flags.target, flags.tuning});
       });
   PassPipelineRegistration<PipelineFlags>(
       "lowp-lower-kernels",

@@ -242,9 +242,9 @@ reference::check(func::FuncOp function, ArrayRef<Tensor> inputs,
     return function.front().back().getOperand(slot.owner);
   };
 
-  llvm::DenseMap<Value, Tensor> observed;
+  llvm::DenseMap<Value, DeviceResult> observed;
   for (const DeviceIntermediate &intermediate : intermediates)
-    observed[intermediate.value] = intermediate.values;
+    observed[intermediate.value] = {intermediate.values, intermediate.judged};
   SmallVector<Value> needed = getNeededIntermediates(function);
 
   Program program(/*withIntervals=*/true, fp8);
@@ -254,16 +254,16 @@ reference::check(func::FuncOp function, ArrayRef<Tensor> inputs,
       if (llvm::is_contained(needed, value))
         for (auto [slot, result] : llvm::zip_equal(*slots, results))
           if (result.written.empty() && skipCasts(getReturned(slot)) == value)
-            observed.try_emplace(value, result.values);
+            observed.try_emplace(value, result);
       auto found = observed.find(value);
       if (found == observed.end())
         continue;
       FailureOr<Report> report =
-          judgeValue(describeValue(value), program, value, {found->second});
+          judgeValue(describeValue(value), program, value, found->second);
       if (failed(report))
         return failure();
       reports.push_back(std::move(*report));
-      program.store(value, {found->second});
+      program.store(value, {found->second.values});
     }
     return success();
   };

@@ -266,3 +266,45 @@ reference::findTiedSlots(func::FuncOp function) {
           tie = index;
   return ties;
 }
+
+static ArrayRef<int64_t> getShapeOrNone(Type type) {
+  return isa<QTensorType, RankedTensorType>(type) ? getTensorShape(type)
+                                                  : ArrayRef<int64_t>();
+}
+
+size_t reference::countDynamicSizes(TypeRange types) {
+  size_t dynamic = 0;
+  for (const Type type : types)
+    dynamic += llvm::count_if(getShapeOrNone(type), ShapedType::isDynamic);
+  return dynamic;
+}
+
+Expected<SmallVector<Type>> reference::withSizes(TypeRange types,
+                                                 ArrayRef<int64_t> sizes) {
+  const size_t dynamic = countDynamicSizes(types);
+  if (sizes.size() != dynamic && (sizes.size() != 1 || dynamic == 0))
+    return createStringError("has " + Twine(sizes.size()) +
+                             " values, but the arguments have " +
+                             Twine(dynamic) + " dynamic sizes");
+  SmallVector<Type> sized;
+  size_t next = 0;
+  for (Type type : types) {
+    SmallVector<int64_t> shape(getShapeOrNone(type));
+    for (int64_t &size : shape)
+      if (ShapedType::isDynamic(size))
+        size = sizes[next++ % sizes.size()];
+    if (auto quantized = dyn_cast<QTensorType>(type))
+      type = quantized.withShape(shape);
+    else if (auto tensor = dyn_cast<RankedTensorType>(type))
+      type = tensor.clone(shape);
+    sized.push_back(type);
+  }
+  return sized;
+}
+
+void reference::appendResults(func::FuncOp function, ValueRange values) {
+  function.front().getTerminator()->insertOperands(function.getNumResults(),
+                                                   values);
+  for (const Type type : values.getTypes())
+    std::ignore = function.insertResult(function.getNumResults(), type, {});
+}

@@ -1,1 +1,1 @@
-lowp_library(LowpSupport Npy.cpp Source.cpp)
+lowp_library(LowpSupport Npy.cpp Source.cpp Tuning.cpp)

@@ -26,7 +26,12 @@ static Expected<std::string> decodeText(StringRef bytes, StringRef path) {
 
 /// Makes each line end LF, and each no-break space outside a string a space. A
 /// lone CR would otherwise put all later lines into the first comment's line.
-static Expected<std::string> cleanText(StringRef text, StringRef path) {
+Expected<std::string> lowp::cleanText(StringRef bytes, StringRef path,
+                                      StringRef whatBinaryIs) {
+  Expected<std::string> decoded = decodeText(bytes, path);
+  if (!decoded)
+    return decoded;
+  StringRef text = *decoded;
   std::string clean;
   clean.reserve(text.size());
   int64_t line = 1;
@@ -49,8 +54,7 @@ static Expected<std::string> cleanText(StringRef text, StringRef path) {
     }
     size_t length = 1;
     if (text.front() == '\0')
-      return refuse("a NUL byte; this is neither MLIR text in UTF-8 nor MLIR "
-                    "bytecode");
+      return refuse("a NUL byte; this is " + whatBinaryIs);
     if (inString) {
       inString = text.front() != '"';
       length += text.starts_with("\\\"") || text.starts_with("\\\\");
@@ -88,10 +92,8 @@ lowp::cleanSource(std::unique_ptr<MemoryBuffer> file) {
   if (mlir::isBytecode(*file))
     return file;
   StringRef name = file->getBufferIdentifier();
-  Expected<std::string> text = decodeText(file->getBuffer(), name);
-  if (!text)
-    return text.takeError();
-  Expected<std::string> clean = cleanText(*text, name);
+  Expected<std::string> clean = cleanText(
+      file->getBuffer(), name, "neither MLIR text in UTF-8 nor MLIR bytecode");
   if (!clean)
     return clean.takeError();
   return MemoryBuffer::getMemBufferCopy(*clean, name);

@@ -31,6 +31,7 @@ from lowp._ops import einsum, promote_types, quantize
 from lowp._qtensor import QTensor
 from lowp._scaling import ScalingState
 from lowp._transformer_engine import export_te_scaling, import_te_scaling
+from lowp._tuning import tune, use_tuning
 from lowp._types import QTensorType, TensorType
 
 __version__ = VERSION
@@ -68,6 +69,8 @@ __all__ = [
     "rms_norm",
     "save_scaling",
     "targets",
+    "tune",
+    "use_tuning",
 ]
 
 

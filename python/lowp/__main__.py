@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from lowp import FORMATS, __version__
+from lowp import FORMATS, CompileError, __version__, tune
 
 
 def _positive(text: str) -> int:
@@ -18,15 +18,61 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _sizes(text: str) -> list[int]:
+    return [_positive(size) for size in text.split(",")]
+
+
+def _add_tune(command: argparse.ArgumentParser) -> None:
+    command.add_argument("sources", type=Path, nargs="+", metavar="FILE", help="MLIR to tune for")
+    command.add_argument(
+        "-o", "--output", type=Path, default="lowp-tuning.json", help="(default: %(default)s)"
+    )
+    command.add_argument("--target", help="(default: the first GPU's, or else cpu)")
+    command.add_argument("--entry", help="the function (default: the only one, or else main)")
+    command.add_argument(
+        "--size",
+        type=_sizes,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="N[,N...]",
+        help="the dynamic sizes of each call to time (default: typical numbers of rows)",
+    )
+    command.add_argument(
+        "--candidates", type=_positive, default=8, help="for each default schedule (default: 8)"
+    )
+
+
+def _tune(options: argparse.Namespace) -> None:
+    def show(done: int, total: int, text: str) -> None:
+        print(f"[{done}/{total}] {text}", flush=True)
+
+    for path, source in [(path, path.read_bytes()) for path in options.sources]:
+        try:
+            tune(
+                source,
+                options.output,
+                options.target,
+                entry=options.entry,
+                sizes=options.size,
+                candidates=options.candidates,
+                progress=show,
+            )
+        except CompileError as error:
+            raise ValueError(f"{path}: {error}") from None
+        print(f"{options.output} has the schedules of {path}")
+
+
 def _build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="lowp", description="Quantizes and examines language models."
+        prog="lowp", description="Quantizes and examines language models, and tunes kernels."
     )
     parser.add_argument("--version", action="version", version=f"lowp {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     quantize = commands.add_parser("quantize", help="write a model as compressed-tensors")
     inspect = commands.add_parser("inspect", help="list a checkpoint's layers and their formats")
     report = commands.add_parser("report", help="compare formats by layer error and perplexity")
+    _add_tune(commands.add_parser("tune", help="time schedules here, and save the fastest"))
     for command in quantize, inspect, report:
         command.add_argument(
             "model", help="a folder, a GGUF file, or a name on the Hugging Face Hub"
@@ -79,7 +125,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             f"warning: {message}", file=sys.stderr
         )
         try:
-            getattr(importlib.import_module("lowp.torch._commands"), options.command)(options)
+            if options.command == "tune":
+                _tune(options)
+            else:
+                getattr(importlib.import_module("lowp.torch._commands"), options.command)(options)
         except ModuleNotFoundError as error:
             print(f"error: this needs {error.name}; run pip install 'lowp[torch]'", file=sys.stderr)
         except BrokenPipeError:

@@ -175,11 +175,21 @@ def _installed_ptxas() -> Path | None:
     return next((path for path in paths if os.access(path, os.X_OK)), None)
 
 
+class Tuning(NamedTuple):
+    """A tuning file. Its digest tells apart what it held at different times."""
+
+    path: bytes = b""
+    digest: str = ""
+
+
+tuning = Tuning()
+
+
 @functools.lru_cache(maxsize=512)
 def _compile(
-    source: bytes, target: str | None, entry: str | None, device: str, located: bool
+    source: bytes, target: str | None, entry: str | None, device: str, located: bool, tuning: Tuning
 ) -> Program:
-    paths = os.fsencode(_cache_folder() or ""), os.fsencode(_installed_ptxas() or "")
+    paths = os.fsencode(_cache_folder() or ""), os.fsencode(_installed_ptxas() or ""), tuning.path
     outcome = _native.compile(source, target, entry, _PLACEMENTS.index(device), *paths)
     reported = _check_source(outcome, located)
     program = Program(outcome[2], target or default_target(), reported)
@@ -212,8 +222,25 @@ def explain(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs)
         raise TypeError(f"explain takes a function such as lowp.linear, not {function!r}")
     finally:
         _explaining.reset(token)
-    outcome = _native.explain(source, default_target() if target is None else target, entry)
+    target = default_target() if target is None else target
+    outcome = _native.explain(source, target, entry, tuning.path)
     _check_source(outcome, located)
+    return outcome[2]
+
+
+def tune(
+    source: bytes,
+    target: str,
+    entry: str | None,
+    earlier: bytes,
+    sizes: Sequence[Sequence[int]],
+    candidates: int,
+    progress: Callable[[int, int, str], object],
+) -> str:
+    """The text of a tuning file, which keeps the rest of the file `earlier`."""
+    paths = os.fsencode(_installed_ptxas() or ""), earlier
+    outcome = _native.tune(source, target, entry, *paths, sizes, candidates, progress)
+    warn(item.message for item in _check_source(outcome, True) if item.severity == "warning")
     return outcome[2]
 
 
@@ -234,6 +261,7 @@ def load(
         entry,
         choose(device, "device", _DEVICES),
         located,
+        tuning,
     )
     if _explaining.get():
         raise _Wanted(*key[:3], located)
@@ -256,7 +284,7 @@ def choose_nvidia_target(sm: int) -> str:
 def load_unplaced(source: str, capability: tuple[int, int] | None) -> Program:
     """For NVIDIA's GPU of that compute capability, or with None for the CPU, but on no device."""
     target = choose_nvidia_target(10 * capability[0] + capability[1]) if capability else "cpu"
-    program = _compile(source.encode(), target, None, "none", False)
+    program = _compile(source.encode(), target, None, "none", False, tuning)
     program.announce()
     return program
 

@@ -109,6 +109,13 @@ class Function:
         return f"<lowp.Function @{self.name}({arguments}) -> ({results}) for {self.target}>"
 
 
+def check_source(mlir_text: object, entry: object) -> None:
+    if not isinstance(mlir_text, str | bytes):
+        raise TypeError(f"the source must be MLIR as str or bytes, not {type(mlir_text).__name__}")
+    if not isinstance(entry, str | None):
+        raise TypeError(f"the entry must be a function's name, not {entry!r}")
+
+
 def compile(
     mlir_text: str | bytes,
     target: str | None = None,
@@ -127,10 +134,7 @@ def compile(
     >>> double(np.array([1, 2], np.float32))
     array([2., 4.], dtype=float32)
     """
-    if not isinstance(mlir_text, str | bytes):
-        raise TypeError(f"the source must be MLIR as str or bytes, not {type(mlir_text).__name__}")
-    if not isinstance(entry, str | None):
-        raise TypeError(f"the entry must be a function's name, not {entry!r}")
+    check_source(mlir_text, entry)
     return Function(_calls.load(mlir_text, target, device, entry, located=True))
 
 

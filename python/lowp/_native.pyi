@@ -57,9 +57,21 @@ def compile(
     placement: int,
     cache: bytes,
     ptxas: bytes,
+    tuning: bytes,
     /,
 ) -> Outcome[Program]: ...
-def explain(source: bytes, target: str, entry: str | None, /) -> Outcome[str]: ...
+def explain(source: bytes, target: str, entry: str | None, tuning: bytes, /) -> Outcome[str]: ...
+def tune(
+    source: bytes,
+    target: str,
+    entry: str | None,
+    ptxas: bytes,
+    tuning: bytes,
+    sizes: Sequence[Sequence[int]],
+    candidates: int,
+    progress: Callable[[int, int, str], object],
+    /,
+) -> Outcome[str]: ...
 def describe(program: Program, /) -> tuple[str, str, bool, list[Value], list[Value]]: ...
 def prepare(program: Program, parts: Sequence[View], /) -> Outcome[Weights]: ...
 def invoke(

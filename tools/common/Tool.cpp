@@ -4,6 +4,7 @@
 
 #include "lowp/Conversion/Raise.h"
 #include "lowp/Dialect/Host/IR/HostDialect.h"
+#include "lowp/Dialect/Plan/Transforms/Tuning.h"
 #include "lowp/Pipeline/Pipeline.h"
 #include "lowp/Pipeline/Registration.h"
 #include "lowp/Support/Source.h"
@@ -126,6 +127,17 @@ FailureOr<std::string> lowp::keepOnlyEntry(ModuleOp module, StringRef name) {
   if (failed(isolateEntry(module, *entry)))
     return failure();
   return std::move(*entry);
+}
+
+LogicalResult lowp::useTuning(ModuleOp module, StringRef path,
+                              StringRef device) {
+  if (path.empty())
+    return success();
+  if (isLowered(module))
+    return reportError("the module is already lowered, so --tuning cannot "
+                       "change it; pass its source");
+  plan::attachTuningFile(module, path, device);
+  return success();
 }
 
 LogicalResult lowp::lowerForTarget(ModuleOp module, StringRef target) {

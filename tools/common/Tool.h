@@ -68,6 +68,11 @@ mlir::LogicalResult checkTarget(llvm::StringRef target,
 mlir::FailureOr<std::string> keepOnlyEntry(mlir::ModuleOp module,
                                            llvm::StringRef name);
 
+/// Does nothing if `path` is empty. With a `device`, what was measured on
+/// another is stale.
+mlir::LogicalResult useTuning(mlir::ModuleOp module, llvm::StringRef path,
+                              llvm::StringRef device = "");
+
 /// Runs the pipeline, unless it has already run for this target.
 mlir::LogicalResult lowerForTarget(mlir::ModuleOp module,
                                    llvm::StringRef target);

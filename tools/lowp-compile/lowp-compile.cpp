@@ -53,6 +53,9 @@ struct CompileOptions {
                              cl::cat(category)};
   cl::opt<std::string> ptxas{"ptxas", cl::value_desc("path"),
                              cl::desc("The ptxas to use"), cl::cat(category)};
+  cl::opt<std::string> tuning{"tuning", cl::value_desc("file"),
+                              cl::desc("Schedules from `lowp tune`"),
+                              cl::cat(category)};
   cl::opt<bool> noCubin{"no-cubin",
                         cl::desc("With --emit so, embed only PTX or LLVM IR, "
                                  "which needs no assembler"),
@@ -281,6 +284,7 @@ static FailureOr<Compiled> compileLibrary(ModuleOp source,
 static FailureOr<Compiled> compile(ModuleOp module,
                                    const CompileOptions &options) {
   if (failed(options.raise.apply(module)) ||
+      failed(useTuning(module, options.tuning)) ||
       (!options.explain && !options.entry.empty() &&
        failed(keepOnlyEntry(module, options.entry))))
     return failure();

@@ -67,6 +67,9 @@ struct Options {
   cl::opt<std::string> ptxas{"ptxas", cl::value_desc("path"),
                              cl::desc("The ptxas to use for a GPU"),
                              cl::cat(category)};
+  cl::opt<std::string> tuning{"tuning", cl::value_desc("file"),
+                              cl::desc("Schedules from `lowp tune`"),
+                              cl::cat(category)};
   cl::opt<unsigned> sampleBlocks{
       "sample-blocks", cl::value_desc("n"),
       cl::desc("Simulate the first, the last and a seeded n blocks of each "

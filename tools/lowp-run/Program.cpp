@@ -105,6 +105,17 @@ static LogicalResult loadOnCpu(OwningOpRef<ModuleOp> module,
   return success();
 }
 
+std::string run::nameDevice(const LoadOptions &options) {
+  if (options.device == DeviceChoice::Simulator ||
+      !options.simulatorFlag.empty())
+    return "";
+  const std::optional<Device> device = llvm::expectedToOptional(
+      openDevice(lookupCpu(options.target) ? LOWP_DEVICE_CPU
+                 : isAmd(options)          ? LOWP_DEVICE_AMD_GPU
+                                           : LOWP_DEVICE_GPU));
+  return device ? lowpDeviceName(device->get()) : "";
+}
+
 LogicalResult run::loadProgram(OwningOpRef<ModuleOp> module,
                                const LoadOptions &options, Program &program,
                                raw_ostream &log) {

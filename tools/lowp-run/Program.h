@@ -29,6 +29,9 @@ struct Program {
                                                             lowpUnload};
 };
 
+/// This processor's name or the first GPU's, or "" for a simulator.
+std::string nameDevice(const LoadOptions &options);
+
 /// Compiles a lowered module and loads it, and says on which device in `log`.
 mlir::LogicalResult loadProgram(mlir::OwningOpRef<mlir::ModuleOp> module,
                                 const LoadOptions &options, Program &program,

@@ -16,40 +16,8 @@ using namespace lowp;
 using namespace lowp::run;
 using reference::Tensor;
 
-constexpr unsigned kDefaultDynamicSize = 16;
+constexpr int64_t kDefaultDynamicSize = 16;
 constexpr int64_t kValuesShown = 6;
-
-static ArrayRef<int64_t> getShapeOrNone(Type type) {
-  return isa<QTensorType, RankedTensorType>(type) ? getTensorShape(type)
-                                                  : ArrayRef<int64_t>();
-}
-
-/// Sets the dynamic sizes of `types` from --size.
-static FailureOr<SmallVector<Type>> applySizes(TypeRange types,
-                                               ArrayRef<unsigned> sizes) {
-  size_t dynamic = 0;
-  for (const Type type : types)
-    dynamic += llvm::count_if(getShapeOrNone(type), ShapedType::isDynamic);
-  if (sizes.size() > dynamic || (sizes.size() > 1 && sizes.size() < dynamic))
-    return reportError("--size has " + Twine(sizes.size()) +
-                       " values, but the arguments have " + Twine(dynamic) +
-                       " dynamic sizes");
-  const unsigned common = sizes.empty() ? kDefaultDynamicSize : sizes.front();
-  SmallVector<Type> sized;
-  size_t next = 0;
-  for (Type type : types) {
-    SmallVector<int64_t> shape(getShapeOrNone(type));
-    for (int64_t &size : shape)
-      if (ShapedType::isDynamic(size))
-        size = sizes.size() > 1 ? sizes[next++] : common;
-    if (auto quantized = dyn_cast<QTensorType>(type))
-      type = quantized.withShape(shape);
-    else if (auto tensor = dyn_cast<RankedTensorType>(type))
-      type = tensor.clone(shape);
-    sized.push_back(type);
-  }
-  return sized;
-}
 
 /// In a lowered module each part stands for a whole argument or result.
 static FunctionType getPartSignature(host::EntryOp entry) {
@@ -61,13 +29,6 @@ static FunctionType getPartSignature(host::EntryOp entry) {
   return FunctionType::get(entry.getContext(),
                            getTypes(entry.getArgumentParts()),
                            getTypes(entry.getResultParts()));
-}
-
-static void appendResults(func::FuncOp function, ValueRange values) {
-  function.front().getTerminator()->insertOperands(function.getNumResults(),
-                                                   values);
-  for (const Type type : values.getTypes())
-    std::ignore = function.insertResult(function.getNumResults(), type, {});
 }
 
 namespace {
@@ -155,10 +116,13 @@ LogicalResult Runner::openOutputs() {
 }
 
 LogicalResult Runner::makeInputs() {
-  const FailureOr<SmallVector<Type>> sized =
-      applySizes(signature.getInputs(), options.sizes);
-  if (failed(sized))
-    return failure();
+  SmallVector<int64_t> sizes(options.sizes.begin(), options.sizes.end());
+  if (sizes.empty() && reference::countDynamicSizes(signature.getInputs()) > 0)
+    sizes.push_back(kDefaultDynamicSize);
+  llvm::Expected<SmallVector<Type>> sized =
+      reference::withSizes(signature.getInputs(), sizes);
+  if (!sized)
+    return reportError("--size " + llvm::toString(sized.takeError()));
   llvm::Expected<SmallVector<Tensor>> made =
       options.inputs.empty()
           ? reference::randomInputs(*sized, options.seed)
@@ -194,8 +158,9 @@ LogicalResult Runner::runVariant(ArrayRef<Value> extra, bool isDescribed) {
       part = {part.elementType, part.whole || tie.has_value(), tie};
   for (const Value value : extra) {
     parts.push_back({getElementTypeOrSelf(value), /*whole=*/true});
-    appendResults(cast<func::FuncOp>(copies.lookup(function.getOperation())),
-                  copies.lookup(value));
+    reference::appendResults(
+        cast<func::FuncOp>(copies.lookup(function.getOperation())),
+        copies.lookup(value));
   }
 
   const ScopedDiagnosticHandler remarks(
@@ -230,6 +195,10 @@ LogicalResult Runner::runVariant(ArrayRef<Value> extra, bool isDescribed) {
 }
 
 LogicalResult Runner::runOnDevice() {
+  if (!options.tuning.empty() &&
+      failed(useTuning(module, options.tuning,
+                       nameDevice(options.getLoadOptions()))))
+    return failure();
   for (const reference::Slot &slot : resultSlots)
     wanted.push_back({slot.type.getElementType()});
 
@@ -299,10 +268,9 @@ LogicalResult Runner::checkResults() {
         << " elements of " << slot.describe("result") << " are checked\n";
   }
   const TargetInfo *target = lookupTarget(options.target);
-  reference::Fp8Cores fp8(target && target->sm >= 89);
-  fp8.haveShortSums = fp8.exist && target->sm < 100;
   const FailureOr<SmallVector<reference::Report>> reports =
-      reference::check(function, inputs, results, intermediates, fp8);
+      reference::check(function, inputs, results, intermediates,
+                       reference::Fp8Cores::ofSm(target ? target->sm : 0));
   if (failed(reports))
     return failure();
   bool passed = true;

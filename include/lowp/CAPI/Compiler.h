@@ -20,7 +20,7 @@ extern "C" {
 #endif
 
 /// Rises when this file gains something. What a version has never changes.
-#define LOWP_API_VERSION 4
+#define LOWP_API_VERSION 5
 
 /// The library's LOWP_API_VERSION.
 int64_t lowpApiVersion(void);
@@ -103,6 +103,9 @@ struct LowpCompileOptions {
   /// The ptxas to use for a GPU. By default it is looked for, and without one
   /// the driver compiles the PTX.
   const char *ptxas;
+  /// A file from lowpTune. One that is damaged or stale gets a warning, and is
+  /// ignored. Since version 5.
+  const char *tuningFile;
 };
 
 /// One function, ready to be called. It never changes.
@@ -124,6 +127,34 @@ enum LowpStatus lowpExplain(struct LowpBytes source,
                             const struct LowpCompileOptions *options,
                             const char **text,
                             struct LowpDiagnostics *diagnostics);
+
+/// One size for all the dynamic sizes of a function's arguments, or one for
+/// each in turn.
+struct LowpSizes {
+  int64_t count;
+  const int64_t *values;
+};
+
+struct LowpTuneOptions {
+  /// The calls to time. With none, typical numbers of rows are.
+  int64_t callCount;
+  const struct LowpSizes *calls;
+  /// The most schedules to try in the place of each default; 0 for 8.
+  int64_t candidates;
+  /// Hears of each step, unless it is null. Returning 0 stops the tuning.
+  int (*progress)(void *user, int64_t done, int64_t total, const char *text);
+  void *user;
+};
+
+/// Times the schedules of a function's matmuls on this processor or the first
+/// GPU, and checks their values. Gives the text of a tuning file, which also
+/// has what `options->tuningFile` says of other matmuls and devices.
+/// `diagnostics` must not be null, and owns the text. Since version 5.
+enum LowpStatus lowpTune(struct LowpBytes source,
+                         const struct LowpCompileOptions *options,
+                         const struct LowpTuneOptions *tuneOptions,
+                         const char **text,
+                         struct LowpDiagnostics *diagnostics);
 
 /// The entry of `LowpValue.block` that MLIR writes as `*`.
 #define LOWP_WHOLE_AXIS (-1)

@@ -28,6 +28,8 @@ struct DeviceResult {
 struct DeviceIntermediate {
   mlir::Value value;
   Tensor values;
+  /// As `DeviceResult::written`, but later ops go on from all of it.
+  std::vector<bool> judged = {};
 };
 
 /// The verdict on one tensor. An error is a distance from the reference.

@@ -54,6 +54,16 @@ void writeNpy(llvm::raw_ostream &stream, const Tensor &tensor);
 llvm::Expected<llvm::SmallVector<Tensor>>
 readInputs(mlir::TypeRange types, llvm::ArrayRef<std::string> paths);
 
+size_t countDynamicSizes(mlir::TypeRange types);
+
+/// One of `sizes` sets every dynamic size of `types`, and several set each in
+/// turn. An error lacks its subject.
+llvm::Expected<llvm::SmallVector<mlir::Type>>
+withSizes(mlir::TypeRange types, llvm::ArrayRef<int64_t> sizes);
+
+/// Makes the function return these too.
+void appendResults(mlir::func::FuncOp function, mlir::ValueRange values);
+
 /// Makes one tensor for each slot of `types`, which must have static shapes.
 /// The same seed gives the same bits on every
 /// machine. Floats are about standard normal, integers uniform, and a qtensor's

@@ -21,6 +21,12 @@ loadSource(llvm::StringRef path);
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 cleanSource(std::unique_ptr<llvm::MemoryBuffer> file);
 
+/// Does the same for other text with brackets, such as JSON. Bytes that are no
+/// text get an error that ends with `whatBinaryIs`.
+llvm::Expected<std::string> cleanText(llvm::StringRef bytes,
+                                      llvm::StringRef path,
+                                      llvm::StringRef whatBinaryIs);
+
 } // namespace lowp
 
 #endif // LOWP_SUPPORT_SOURCE_H

@@ -4,4 +4,4 @@ lowp_library(LowpPlanDialect IR/*.cpp
 
 lowp_library(LowpPlanTransforms Transforms/*.cpp
   GENERATED LowpPlanPassesIncGen
-  LINK LowpPlanDialect LowpTileDialect LowpTransforms)
+  LINK LowpPlanDialect LowpSupport LowpTileDialect LowpTransforms)

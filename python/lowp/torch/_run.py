@@ -145,6 +145,8 @@ class Kernels:
         self._module = self._program.load_on(device.index if self._is_gpu else -1)
         # Packed weights serve only kernels that have the same.
         self.packing = f"{self._module.target}, in lowp {_calls.VERSION}"
+        if self._is_gpu and _calls.tuning.digest:  # The tiles decide the padding.
+            self.packing += f", with the tuning {_calls.tuning.digest}"
 
     def _stream(self) -> int:
         return torch.cuda.current_stream(self._device).cuda_stream if self._is_gpu else 0

@@ -91,4 +91,36 @@ LogicalResult scheduleForCpu(MatmulOp op, const CpuInfo &cpu) {
   return success();
 }
 
+SmallVector<ScheduleAttr> listCpuRivals(MatmulOp op, ScheduleAttr chosen) {
+  MLIRContext *context = op.getContext();
+  const Mnk tile = chosen.getTileSize();
+  const StringAttr own = chosen.getInstruction();
+  SmallVector<StringAttr, 2> dots = {own};
+  if (lookupCpuDot(own) != CpuDot::Floats && !op.getBatchInvariant())
+    dots.push_back(StringAttr::get(context, kCpuDotNames.front()));
+
+  SmallVector<ScheduleAttr> rivals;
+  for (StringAttr dot : dots)
+    for (int64_t m : {tile.m, 2 * tile.m, tile.m / 2, 4 * tile.m})
+      for (int64_t n : {64, 128, 256, 32})
+        for (int64_t stages : {2, 4, 8})
+          if (ScheduleAttr rival = ScheduleAttr::get(
+                  context, /*maxM=*/0, {m, n, tile.k}, {1, 1, 1}, stages,
+                  /*resident=*/0, /*split=*/0, dot);
+              rival != chosen && n % widestFusedBlock(op) == 0)
+            rivals.push_back(rival);
+  auto changes = [&](ScheduleAttr rival) {
+    return llvm::count(ArrayRef{rival.getTileSize().m != tile.m,
+                                rival.getTileSize().n != tile.n,
+                                rival.getStages() != chosen.getStages(),
+                                rival.getInstruction() != own},
+                       true);
+  };
+  SmallVector<ScheduleAttr> ordered;
+  for (int64_t count : {1, 2, 3, 4})
+    llvm::copy_if(rivals, std::back_inserter(ordered),
+                  [&](ScheduleAttr rival) { return changes(rival) == count; });
+  return ordered;
+}
+
 } // namespace lowp::plan

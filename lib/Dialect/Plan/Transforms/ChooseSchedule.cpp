@@ -1,13 +1,15 @@
 //===- ChooseSchedule.cpp - Writes a schedule on each matmul --------------===//
 
-#include "Candidates.h"
+#include "Scheduler.h"
+#include "Tuned.h"
 
 #include "lowp/Dialect/Plan/IR/CpuSchedule.h"
 #include "lowp/Dialect/Plan/IR/PairFormat.h"
 #include "lowp/Dialect/Plan/IR/ScaledFormat.h"
 #include "lowp/Dialect/Plan/Transforms/Passes.h"
+#include "lowp/Dialect/Plan/Transforms/Tuning.h"
 
-#include <cmath>
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -15,175 +17,6 @@ namespace lowp::plan {
 
 #define GEN_PASS_DEF_SCHEDULEPASS
 #include "lowp/Dialect/Plan/Transforms/Passes.h.inc"
-
-/// A dynamic M gets one kernel for each of these tile heights.
-static constexpr int64_t kTileHeights[] = {8, 16, 32, 64, 128};
-/// Each range of M that ends at one of these takes the cheapest of the kernels.
-static constexpr int64_t kSwitchPoints[] = {8, 16, 32, 64, 128, 192, 256, 4096};
-static constexpr int64_t kTallestForDecode = 64;
-/// The same where kernels with producer warps serve every M.
-static constexpr int64_t kGroupTileHeights[] = {16, 32, 64, 128, 256};
-static constexpr int64_t kGroupSwitchPoints[] = {16,  32,  64,   128,  256,
-                                                 384, 512, 1024, 2048, 4096};
-/// The same on AMD's targets, where dot2 serves the first two.
-static constexpr int64_t kWaveTileHeights[] = {1, 4, 16, 32, 64, 128};
-static constexpr int64_t kWaveSwitchPoints[] = {1,   4,   16,  32,  64,
-                                                128, 192, 256, 4096};
-
-/// What the cost model takes for a dynamic number of groups.
-static constexpr int64_t kTypicalGroups = 8;
-/// What it takes for a dynamic N or K, and the most for any size.
-static constexpr int64_t kTypicalSize = 4096, kLargestModelled = 1 << 16;
-
-/// The product of the sizes of `axes`, if they are all static.
-static std::optional<int64_t> staticProduct(Value tensor,
-                                            ArrayRef<int64_t> axes) {
-  int64_t product = 1;
-  for (int64_t axis : axes) {
-    int64_t size = getTensorShape(tensor.getType())[axis];
-    if (ShapedType::isDynamic(size))
-      return std::nullopt;
-    product = std::min(product * std::clamp<int64_t>(size, 1, kLargestModelled),
-                       kLargestModelled);
-  }
-  return product;
-}
-
-namespace {
-
-class Scheduler {
-public:
-  Scheduler(MatmulOp op, const TargetInfo &target)
-      : op(op), target(target), candidates(op, target),
-        batch(staticProduct(op.getW(), op.getWBatch())
-                  .value_or(op.getGroups() ? kTypicalGroups : 1)),
-        n(staticProduct(op.getW(), op.getWN()).value_or(kTypicalSize)),
-        k(staticProduct(op.getW(), op.getWK()).value_or(kTypicalSize)) {}
-
-  FailureOr<SmallVector<Attribute>> choose() const {
-    ArrayRef<int64_t> heights = kTileHeights, switchPoints = kSwitchPoints;
-    if (target.isAmd()) {
-      heights = kWaveTileHeights;
-      switchPoints = kWaveSwitchPoints;
-    } else if (candidates.allHaveProducers()) {
-      heights = kGroupTileHeights;
-      switchPoints = kGroupSwitchPoints;
-    }
-    auto [rows, rowAxes] = op.getRowSource();
-    std::optional<int64_t> staticM = staticProduct(rows, rowAxes);
-    if (staticM && op.getGroups() && op.getGrouping() != Grouping::Masked)
-      staticM = typicalRows(*staticM, batch);
-    // A call splits its tiles as if they were full, so plan for that too.
-    if (staticM)
-      staticM = std::max(*staticM, heights.front());
-    SmallVector<ScheduleAttr> kernels;
-    for (int64_t height : heights) {
-      // The tallest tile serves both the start of prefill and its far end.
-      SmallVector<int64_t, 2> ms = {staticM.value_or(height)};
-      if (!staticM && height > kTallestForDecode)
-        ms = {2 * height, switchPoints.back()};
-      if (SmallVector<ScheduleAttr> all = candidates.ofHeight(height);
-          !all.empty())
-        kernels.push_back(cheapest(all, ms));
-    }
-    if (kernels.empty())
-      return whenNoneFits(heights);
-    if (staticM)
-      return SmallVector<Attribute>{cheapestFor(kernels, *staticM)};
-
-    SmallVector<Attribute> ranges;
-    ScheduleAttr previous;
-    for (int64_t m : switchPoints) {
-      ScheduleAttr best = cheapestFor(kernels, m);
-      if (best == std::exchange(previous, best))
-        ranges.pop_back();
-      ranges.push_back(best.withMaxM(m == switchPoints.back() ? 0 : m));
-    }
-    return ranges;
-  }
-
-  /// Checks the user's schedules, and fills in what they leave out.
-  FailureOr<SmallVector<Attribute>> complete() const {
-    SmallVector<ScheduleAttr> pinned = getSchedules(op);
-    if (pinned.empty() || pinned.back().getMaxM() != 0 ||
-        llvm::any_of(llvm::seq<size_t>(1, pinned.size()), [&](size_t i) {
-          return pinned[i - 1].getMaxM() <=
-                 (i > 1 ? pinned[i - 2].getMaxM() : 0);
-        }))
-      return emitError(op->getLoc())
-             << kScheduleAttrName
-             << " must be a #lowp_plan.schedule, or a list of them with a "
-                "rising 'max_m' on all but the last";
-    SmallVector<Attribute> completed;
-    for (ScheduleAttr schedule : pinned) {
-      FailureOr<ScheduleAttr> whole = candidates.complete(schedule);
-      if (failed(whole))
-        return failure();
-      completed.push_back(*whole);
-    }
-    if (!llvm::all_equal(llvm::map_range(
-            pinned, [](ScheduleAttr each) { return each.isScaled(); })))
-      return emitError(op->getLoc())
-             << "some of these schedules have a block-scaled 'instruction'; "
-                "give one to all, or to none";
-    return completed;
-  }
-
-private:
-  FailureOr<SmallVector<Attribute>>
-  whenNoneFits(ArrayRef<int64_t> heights) const {
-    for (int64_t height : heights)
-      if (ScheduleAttr schedule = candidates.leastSpilling(height)) {
-        emitRemark(op.getLoc())
-            << "this einsum is slow: with what is fused into it, even the "
-               "smallest tile may spill registers on "
-            << target.name
-            << "; fuse less, or drop batch_invariant or accumulate(exact)";
-        return SmallVector<Attribute>{schedule};
-      }
-    return emitError(op->getLoc())
-           << "no tile of this einsum, with what is fused into it, fits a "
-              "block on "
-           << target.name << "; give it a " << kScheduleAttrName;
-  }
-
-  /// In decode, such a kernel or AMD's has one tile for all rows of x if it
-  /// can, so that it loads each weight once.
-  ScheduleAttr cheapestFor(ArrayRef<ScheduleAttr> kernels, int64_t m) const {
-    auto once = llvm::filter_to_vector(kernels, [&](ScheduleAttr schedule) {
-      int64_t height = schedule.getTileSize().m;
-      return (candidates.allHaveProducers() || target.isAmd()) && m <= height &&
-             height <= kTallestForDecode;
-    });
-    return cheapest(once.empty() ? kernels : ArrayRef(once), m);
-  }
-
-  /// Costs are modelled, whereas instructions are counted, so both have a say:
-  /// a schedule with a fifth more instructions must seem a tenth cheaper to
-  /// win. Two narrow operands leave issue slots free, so there they count for
-  /// less. On AMD's targets they share a pipe with WMMA, and count for more.
-  /// Each of `ms` weighs the same.
-  ScheduleAttr cheapest(ArrayRef<ScheduleAttr> schedules,
-                        ArrayRef<int64_t> ms) const {
-    auto score = [&](ScheduleAttr schedule) {
-      std::unique_ptr<CostModel> model = CostModel::of(op, target, schedule);
-      double logs = 0, say = !op.hasHalfX() ? 0.125 : target.isAmd() ? 1 : 0.5;
-      for (int64_t m : ms)
-        logs += std::log(model->cost(batch, {m, n, k})) +
-                std::log(model->instructions({m, n, k})) * say;
-      return logs;
-    };
-    SmallVector<double> scores = llvm::map_to_vector(schedules, score);
-    return schedules[llvm::min_element(scores) - scores.begin()];
-  }
-
-  mutable MatmulOp op;
-  const TargetInfo &target;
-  Candidates candidates;
-  int64_t batch, n, k;
-};
-
-} // namespace
 
 /// Says where a product of narrow operands gets less than the target's best.
 static void remarkOnPair(MatmulOp op, const TargetInfo &target,
@@ -235,26 +68,54 @@ static void remarkOnHalves(MatmulOp op, const TargetInfo &target,
                           << ", even for its largest M: " << reason;
 }
 
-static LogicalResult scheduleMatmul(MatmulOp op, const TargetInfo &target) {
+static LogicalResult writeSchedules(MatmulOp op, const TargetInfo &target) {
   if (target.cpu)
     return scheduleForCpu(op, *target.cpu);
   if (failed(checkSuitsTensorCores(op)))
     return failure();
   Scheduler scheduler(op, target);
-  FailureOr<SmallVector<Attribute>> schedules = op->hasAttr(kScheduleAttrName)
-                                                    ? scheduler.complete()
-                                                    : scheduler.choose();
-  if (failed(schedules))
+  FailureOr<Scheduler::Schedules> schedules = op->hasAttr(kScheduleAttrName)
+                                                  ? scheduler.complete()
+                                                  : scheduler.choose();
+  if (succeeded(schedules))
+    setSchedules(op, *schedules);
+  return schedules;
+}
+
+static LogicalResult scheduleMatmul(MatmulOp op, const TargetInfo &target,
+                                    TunedSchedules &tuned) {
+  const bool isPinned = op->hasAttr(kScheduleAttrName);
+  if (failed(writeSchedules(op, target)))
     return failure();
-  auto tallest = cast<ScheduleAttr>(schedules->back());
+  const bool isTuned = !isPinned && tuned.apply(op);
+  if (target.cpu)
+    return success();
+  ScheduleAttr tallest = getSchedules(op).back();
   remarkOnPair(op, target, tallest);
-  if (!op->hasAttr(kScheduleAttrName))
+  if (!isPinned && !isTuned)
     remarkOnHalves(op, target, tallest);
-  op->setDiscardableAttr(kScheduleAttrName,
-                         schedules->size() == 1
-                             ? schedules->front()
-                             : ArrayAttr::get(op.getContext(), *schedules));
   return success();
+}
+
+FailureOr<SmallVector<Choice>> listChoices(ModuleOp module,
+                                           const TargetInfo &target) {
+  SmallVector<Choice> choices;
+  llvm::StringSet<> seen;
+  const WalkResult result = module.walk([&](MatmulOp op) {
+    if (op->hasAttr(kScheduleAttrName) ||
+        !seen.insert(describeMatmul(op)).second)
+      return WalkResult::advance();
+    if (failed(writeSchedules(op, target)))
+      return WalkResult::interrupt();
+    for (ScheduleAttr chosen : getSchedules(op))
+      choices.push_back(
+          {describeMatmul(op), spell(chosen),
+           llvm::map_to_vector<0>(listRivals(op, target, chosen), spell)});
+    return WalkResult::advance();
+  });
+  if (result.wasInterrupted())
+    return failure();
+  return choices;
 }
 
 namespace {
@@ -267,8 +128,11 @@ struct ChooseSchedule : impl::SchedulePassBase<ChooseSchedule> {
       emitError(getOperation().getLoc()) << explainUnknownTarget(target);
       return signalPassFailure();
     }
+    if (!tuning.empty())
+      attachTuningFile(getOperation(), tuning);
+    TunedSchedules tuned(getOperation(), *info);
     getOperation().walk([&](MatmulOp op) {
-      if (failed(scheduleMatmul(op, *info)))
+      if (failed(scheduleMatmul(op, *info, tuned)))
         signalPassFailure();
     });
   }

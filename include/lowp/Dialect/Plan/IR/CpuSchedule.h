@@ -19,6 +19,9 @@ std::optional<CpuDot> getCpuDot(MatmulOp op);
 /// Writes the op's schedule, or completes the one that it has.
 mlir::LogicalResult scheduleForCpu(MatmulOp op, const CpuInfo &cpu);
 
+/// All that could take the place of the default, the most like it first.
+llvm::SmallVector<ScheduleAttr> listCpuRivals(MatmulOp op, ScheduleAttr chosen);
+
 } // namespace lowp::plan
 
 #endif // LOWP_DIALECT_PLAN_IR_CPUSCHEDULE_H

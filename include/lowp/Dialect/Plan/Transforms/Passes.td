@@ -73,7 +73,8 @@ def SchedulePass : Pass<"lowp-schedule", "::mlir::ModuleOp"> {
     Writes the choice as `lowp.schedule`. A dynamic M gets a list, which the host
     switches on. A schedule that is already there is checked and completed.
   }];
-  let options = [Option<"target", "target", "std::string", "", "The target to plan for">];
+  let options = [Option<"target", "target", "std::string", "", "The target to plan for">,
+                 Option<"tuning", "tuning", "std::string", "", "A file from `lowp tune`">];
 }
 
 #endif // LOWP_PLAN_PASSES

@@ -1,0 +1,223 @@
+//===- Search.cpp - Finds faster schedules by timing them -----------------===//
+
+#include "lowp/Driver/Search.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <cmath>
+
+using namespace llvm;
+using namespace lowp;
+
+static constexpr int kFirstRounds = 3, kFinalRounds = 21;
+/// One of two equals wins this many of the final rounds in 1 of 1,300 races.
+static constexpr int kClearWins = 18;
+static constexpr size_t kFinalists = 2;
+/// Times that differ by a smaller factor count as equal.
+static constexpr double kNoise = 1.02;
+
+namespace {
+
+/// The rounds of a rival against the holder, at one size.
+struct Race {
+  size_t size;
+  /// Medians. The ratio is that of the rounds, the rival's time on top.
+  double holder, rival, ratio;
+  int wins;
+};
+using Races = std::vector<Race>;
+
+/// The contest for one place.
+class Contest {
+public:
+  Contest(const Search &search, const Search::Place &place, Tuning &settled,
+          std::unique_ptr<Contender> &holder, int64_t &done, int64_t total)
+      : search(search), place(place), settled(settled), holder(holder),
+        done(done), total(total) {}
+
+  Error run();
+
+private:
+  Error report(const Twine &text) const;
+  Expected<std::unique_ptr<Contender>> compile(StringRef schedule) const;
+  Error findSizes(Contender &rival);
+  Expected<Races> race(Contender &rival, int rounds) const;
+  /// Empty if it does not compile or gives wrong values, which gets a warning.
+  Expected<Races> audition(StringRef schedule);
+  Error settle(StringRef schedule, const Races &races);
+
+  const Search &search;
+  const Search::Place &place;
+  Tuning &settled;
+  std::unique_ptr<Contender> &holder;
+  int64_t &done;
+  int64_t total;
+  /// The sizes that launch this place's schedule, once a rival has shown them.
+  std::optional<std::vector<size_t>> sizes;
+};
+
+} // namespace
+
+static double median(std::vector<double> values) {
+  llvm::sort(values);
+  return values[values.size() / 2];
+}
+
+static double meanRatio(const Races &races) {
+  double logs = 0;
+  for (const Race &race : races)
+    logs += std::log(race.ratio);
+  return std::exp(logs / races.size());
+}
+
+static bool isClearWin(const Races &races) {
+  return all_of(races, [](const Race &race) { return race.ratio < kNoise; }) &&
+         any_of(races, [](const Race &race) {
+           return race.ratio * kNoise < 1 && race.wins >= kClearWins;
+         });
+}
+
+Error Contest::report(const Twine &text) const {
+  return search.report(done, total, text)
+             ? Error::success()
+             : createStringError("the tuning was stopped");
+}
+
+Expected<std::unique_ptr<Contender>>
+Contest::compile(StringRef schedule) const {
+  Tuning tuning = settled;
+  tuning.push_back(place.entry);
+  tuning.back().schedule = schedule;
+  return search.compile(tuning);
+}
+
+Error Contest::findSizes(Contender &rival) {
+  sizes.emplace();
+  for (const size_t size : seq(search.sizes.size())) {
+    std::string before, after;
+    if (Error error = holder->describe(size).moveInto(before))
+      return error;
+    if (Error error = rival.describe(size).moveInto(after))
+      return error;
+    if (before != after)
+      sizes->push_back(size);
+  }
+  return Error::success();
+}
+
+Expected<Races> Contest::race(Contender &rival, int rounds) const {
+  Races races;
+  for (const size_t size : *sizes) {
+    std::array<std::vector<double>, 2> times;
+    std::vector<double> ratios;
+    for (const int round : seq(rounds)) {
+      for (const int side : {round % 2, 1 - (round % 2)})
+        if (Error error = (side ? rival : *holder)
+                              .time(size)
+                              .moveInto(times[side].emplace_back()))
+          return error;
+      ratios.push_back(times[1].back() / times[0].back());
+    }
+    const int wins = count_if(ratios, [](double ratio) { return ratio < 1; });
+    races.push_back(
+        {size, median(times[0]), median(times[1]), median(ratios), wins});
+  }
+  return races;
+}
+
+Expected<Races> Contest::audition(StringRef schedule) {
+  auto drop = [&](Error error) {
+    search.warn(schedule + " is left out: " + toString(std::move(error)));
+    return Races();
+  };
+  Expected<std::unique_ptr<Contender>> rival = compile(schedule);
+  if (!rival)
+    return drop(rival.takeError());
+  if (!sizes)
+    if (Error error = findSizes(**rival))
+      return error;
+  for (const size_t size : *sizes)
+    if (Error error = (*rival)->check(size))
+      return drop(std::move(error));
+  return race(**rival, kFirstRounds);
+}
+
+Error Contest::settle(StringRef schedule, const Races &races) {
+  TunedSchedule &entry = settled.emplace_back(place.entry);
+  entry.schedule = schedule;
+  const bool stays = schedule == entry.replaces;
+  std::string text = stays ? "keeps the default" : "takes " + entry.schedule;
+  for (const Race &race : races) {
+    const double tuned = stays ? race.holder : race.rival;
+    entry.times.push_back(
+        {search.sizes[race.size], race.holder * 1e6, tuned * 1e6});
+    text += formatv("; {0:f1} us{1}{2}", tuned * 1e6,
+                    entry.times.back().size.empty() ? "" : " at size ",
+                    entry.times.back().size);
+    if (!stays)
+      text += formatv(", {0:f2} of the default's", race.ratio);
+  }
+  return report(text);
+}
+
+Error Contest::run() {
+  const int64_t end = done + place.rivals.size();
+  if (Error error = report(place.entry.matmul + ": " + place.entry.replaces))
+    return error;
+  std::vector<std::pair<double, StringRef>> promising;
+  Races latest;
+  for (const std::string &schedule : place.rivals) {
+    Expected<Races> races = audition(schedule);
+    if (!races)
+      return races.takeError();
+    ++done;
+    if (sizes && sizes->empty()) {
+      done = end;
+      return report("no size reaches it");
+    }
+    if (races->empty())
+      continue;
+    latest = std::move(*races);
+    const double ratio = meanRatio(latest);
+    if (ratio < 1)
+      promising.emplace_back(ratio, schedule);
+    if (Error error = report(
+            formatv("{0:f2} of the default's time: {1}", ratio, schedule)))
+      return error;
+  }
+
+  llvm::sort(promising);
+  for (const auto &[ratio, schedule] :
+       ArrayRef(promising).take_front(kFinalists)) {
+    Expected<std::unique_ptr<Contender>> rival = compile(schedule);
+    if (!rival)
+      return rival.takeError();
+    if (Error error = race(**rival, kFinalRounds).moveInto(latest))
+      return error;
+    if (isClearWin(latest)) {
+      holder = std::move(*rival);
+      return settle(schedule, latest);
+    }
+  }
+  return settle(place.entry.replaces, latest);
+}
+
+Expected<Tuning> Search::run() const {
+  Tuning settled;
+  Expected<std::unique_ptr<Contender>> holder = compile(settled);
+  if (!holder)
+    return holder.takeError();
+  for (const size_t size : seq(sizes.size()))
+    if (Error error = (*holder)->check(size))
+      return error;
+  int64_t done = 0, total = 0;
+  for (const Place &place : places)
+    total += place.rivals.size();
+  for (const Place &place : places)
+    if (Error error =
+            Contest(*this, place, settled, *holder, done, total).run())
+      return error;
+  return settled;
+}
