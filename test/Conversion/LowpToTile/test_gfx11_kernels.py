@@ -74,6 +74,20 @@ def test_pinned_schedules_are_exact(build, m, instruction, warps):
     np.testing.assert_array_equal(build(product.source(), "gfx1100")(*inputs)[0], expected)
 
 
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_few_rows_of_a_transposed_x(build, is_pinned):
+    schedule = 'tile = [4, 64, 64], warps = [1, 1, 1], stages = 2, instruction = "dot2.f16"'
+    pin = f"{{lowp.schedule = #lowp_plan.schedule<{schedule}>}}" * is_pinned
+    source = f"""func.func @main(%x: tensor<64x?xf16>, %w: tensor<40x64xi8> {{lowp.weight}})
+        -> tensor<?x40xf32> {{
+      %y = lowp.einsum "km,nk->mn" %x, %w {pin}
+          : (tensor<64x?xf16>, tensor<40x64xi8>) -> tensor<?x40xf32>
+      return %y : tensor<?x40xf32>
+    }}"""
+    x, w = (np.random.default_rng(0).integers(-3, 4, shape) for shape in [(64, 3), (40, 64)])
+    np.testing.assert_array_equal(build(source, "gfx1151")(x, w)[0], x.T @ w.T)
+
+
 @pytest.mark.parametrize(("x", "w"), [(INT8_ROW, INT8_ROW), (UINT8_ROW, UINT4)], ids=str)
 def test_integer_wmma_is_exact_with_the_cards_own_arithmetic(build, x, w):
     product = Product(x, w, {"m": 37, "n": 100, "k": 384})

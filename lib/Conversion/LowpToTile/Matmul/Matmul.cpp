@@ -171,7 +171,12 @@ static LogicalResult lower(plan::MatmulOp op, FunctionLowering &lowering) {
   bool byBoxes = llvm::any_of(schedules, [](plan::ScheduleAttr schedule) {
     return schedule.hasProducers();
   });
-  Reading reading{op.hasHalfX() && !byBoxes && !op.getGroups(), byBoxes,
+  // An x that is read along its rows comes a vector of them at a time.
+  bool holdsVectors = llvm::all_of(schedules, [](plan::ScheduleAttr schedule) {
+    return schedule.getTileSize().m * 16 >= tile::kMaxVectorBits;
+  });
+  Reading reading{op.hasHalfX() && !byBoxes && !op.getGroups() && holdsVectors,
+                  byBoxes,
                   /*widensFp6=*/!op.hasHalfX()};
   bool isScaled = schedules.front().isScaled();
   reading.spreads = isScaled && schedules.front().getMma()->operandBits() == 8;

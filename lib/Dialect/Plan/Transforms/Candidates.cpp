@@ -154,7 +154,10 @@ void Candidates::addForWaves(int64_t height,
                              SmallVector<ScheduleAttr> &all) const {
   StringAttr instruction =
       height < tile::lookupMma(ofWarps)->n() ? ofLanes : ofWarps;
-  if (!instruction)
+  // A tile of so few rows would need a transposed x to be copied first.
+  int64_t lastAxis = std::ssize(getTensorShape(op.getX().getType())) - 1;
+  if (!instruction ||
+      (instruction == ofLanes && !llvm::is_contained(op.getXK(), lastAxis)))
     return;
   int64_t least = leastWarpTile(tile::lookupMma(instruction)).n;
   int64_t most =
