@@ -37,7 +37,7 @@ LogicalResult lowp::reportError(llvm::Error error) {
   std::_Exit(EXIT_FAILURE);
 }
 
-void lowp::initializeTool() {
+void lowp::exitOnFatalErrors() {
   // An instruction that the target lacks reaches LLVM as a fatal error.
   llvm::install_fatal_error_handler(
       [](void *, const char *reason, bool) { exitWithError(reason); });
@@ -46,7 +46,10 @@ void lowp::initializeTool() {
   llvm::install_bad_alloc_error_handler(
       [](void *, const char *, bool) { exitWithError(kNoMemory); });
   std::set_new_handler([] { exitWithError(kNoMemory); });
+}
 
+void lowp::initializeTool() {
+  exitOnFatalErrors();
   if (llvm::cl::Option *stats =
           llvm::cl::getRegisteredOptions().lookup("stats"))
     stats->removeArgument();

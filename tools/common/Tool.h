@@ -20,8 +20,11 @@ namespace lowp {
 mlir::LogicalResult reportError(const llvm::Twine &message);
 mlir::LogicalResult reportError(llvm::Error error);
 
-/// Turns LLVM's fatal errors into such messages, and frees the option names
-/// that the tools need. Call it before any of their options exists.
+/// Turns LLVM's fatal errors, and a lack of memory, into such messages.
+void exitOnFatalErrors();
+
+/// Does that, and frees the option names that the tools need. Call it before
+/// any of their options exists.
 void initializeTool();
 
 /// Parses the command line, whose help shows only the options in `category`.

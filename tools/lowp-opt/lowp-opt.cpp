@@ -8,6 +8,7 @@
 #include "llvm/Support/InitLLVM.h"
 
 #include "OutputFile.h"
+#include "Tool.h"
 
 using namespace mlir;
 
@@ -32,6 +33,7 @@ int main(int argc, char **argv) {
         MlirOptMain(argc, argv, inputPath, outputPath, registry));
 
   llvm::InitLLVM init(argc, argv);
+  lowp::exitOnFatalErrors();
   auto source = lowp::loadSource(inputPath);
   if (!source)
     return fail(source.takeError());

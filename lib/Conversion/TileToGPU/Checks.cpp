@@ -135,6 +135,13 @@ LogicalResult checkKernel(func::FuncOp kernel, int64_t threads, bool isAmd) {
       }))
     return kernel.emitError("a kernel has one block, takes scalars and "
                             "pointers, and returns nothing");
+  // A driver takes 4 KiB of them.
+  constexpr unsigned kMostParameters = 500;
+  if (kernel.getNumArguments() > kMostParameters)
+    return kernel.emitError()
+           << "this op's kernel needs " << kernel.getNumArguments()
+           << " pointers, sizes and strides, past the limit of "
+           << kMostParameters << "; split it into ops with fewer operands";
   return failure(kernel
                      .walk([&](Operation *op) -> WalkResult {
                        return checkLowerable(op, threads, isAmd);

@@ -95,6 +95,19 @@ static LogicalResult absorbCast(tensor::CastOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// A kernel has room for only so many parameters, and joining takes time in the
+/// square of its ops.
+static bool isTooLargeToJoin(Operation *producer, Operation *consumer) {
+  constexpr size_t kMostOperands = 32, kMostOps = 256;
+  size_t ops = 0;
+  llvm::SmallDenseSet<Value> operands;
+  for (Operation *op : {producer, consumer}) {
+    operands.insert_range(op->getOperands());
+    op->walk([&](Operation *) { ++ops; });
+  }
+  return operands.size() > kMostOperands || ops > kMostOps;
+}
+
 /// Work is never done twice, but a broadcast or a fill does none.
 static bool isWorthJoining(OpOperand *operand) {
   Operation *producer = operand->get().getDefiningOp();
@@ -106,10 +119,11 @@ static bool isWorthJoining(OpOperand *operand) {
   if (!generic.getBody()->getOps<tensor::ExtractOp>().empty() ||
       !isMemoryEffectFree(generic))
     return false;
-  if (generic->hasOneUse())
-    return true;
-  return generic.getBody()->without_terminator().empty() &&
-         llvm::none_of(generic.getInputs(), isProduct);
+  if (generic.getBody()->without_terminator().empty())
+    return generic->hasOneUse() ||
+           llvm::none_of(generic.getInputs(), isProduct);
+  return generic->hasOneUse() &&
+         !isTooLargeToJoin(generic, operand->getOwner());
 }
 
 //===----------------------------------------------------------------------===//
@@ -175,6 +189,9 @@ static std::optional<StringRef> obstacleToFusion(linalg::GenericOp op,
         return value.getDefiningOp<arith::ConstantOp>();
       }))
     return "it uses a scalar that is not a constant";
+  if (auto matmul = product.get().getDefiningOp<MatmulOp>();
+      matmul && isTooLargeToJoin(matmul, op))
+    return "the epilogue would have more than 32 operands or 256 ops";
   if (product.get().getDefiningOp<tensor::ConcatOp>() &&
       !isCutStatically(op, product))
     return "the einsum runs once for each input of a concat, and an input is "

@@ -1,0 +1,70 @@
+"""Input past a limit is refused by name, under a cap of 1 GiB, and input within it is not."""
+
+import subprocess
+
+import pytest
+
+from limits import GROWING, PAST_LIMITS, ROW, aliases, compile_text, function, sum_of_many, tanh_of
+from sass import ROOT
+
+TANH = tanh_of(ROW)
+
+
+@pytest.mark.parametrize("name", PAST_LIMITS)
+def test_past_a_limit(name):
+    make, words = PAST_LIMITS[name]
+    outcome = compile_text(make(), capped=True)
+    assert outcome.status == 1
+    assert words in outcome.errors.partition("error: ")[2].splitlines()[0]
+    assert "f.mlir" in outcome.errors
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        aliases("#", "[1]", "[^]", 1990) + TANH.replace("{", "attributes {a = #a1990} {"),
+        aliases("#", "loc(unknown)", 'loc("n"(^))', 990) + TANH + "loc(#a990)",
+        f"#m = affine_map<(d) -> ({'-' * 1990}d)>\n{TANH}",
+        f"#c = dense<{[-1] * 5000}> : tensor<5000xi32>\n{TANH}",
+        function(
+            "".join(f"%c{at} = arith.constant -1.0e-3 : f32\n" for at in range(3000))
+            + TANH.split("\n")[1]
+        ),
+        f'#s = "{"(" * (1 << 20)}"\n'
+        + function(
+            "".join(f"%c{at} = arith.constant {{a = #s}} 1 : i8\n" for at in range(20))
+            + TANH.split("\n")[1]
+        ),
+        sum_of_many(90),
+    ],
+    ids=["aliases", "locations", "signs", "elements", "ops", "uses of a long alias", "parameters"],
+)
+def test_within_the_limits(text):
+    outcome = compile_text(text, "--emit=cubin")
+    assert outcome.status == 0, outcome.errors
+    command = [ROOT / "build/bin/lowp-opt", "-o", "/dev/null", "--mlir-print-debuginfo"]
+    subprocess.run(command, input=text, text=True, check=True)
+
+
+def test_an_endless_stream_of_zeros():
+    command = [ROOT / "build/bin/lowp-opt", "/dev/zero"]
+    assert (
+        "a NUL byte" in subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("Inputs of one sum", 200), ("Ops after one einsum", 253)]
+)
+def test_a_long_chain_is_cut_into_kernels_that_fit(name, size):
+    text = GROWING[name][1](size).replace("?x", "3x")
+    command = [
+        ROOT / "build/bin/lowp-run",
+        "-",
+        "--target=sm_80",
+        "--device=sim",
+        "--print-schedule",
+    ]
+    done = subprocess.run([*command, "--check"], input=text, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert 1 < done.stdout.count("launch: ") < 10
