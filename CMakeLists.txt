@@ -17,6 +17,15 @@ list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 # Contraction is off because quantization is defined one rounding at a time.
 add_compile_options(-fPIC -ffp-contract=off -Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
+option(LOWP_SANITIZE "Build with ASan, UBSan and libFuzzer's counters" OFF)
+if(LOWP_SANITIZE)
+  # MLIR's shared library has no sanitizer, and leaves out the types that `vptr` would need.
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -fsanitize=fuzzer-no-link -gline-tables-only)
+  add_link_options(${sanitizers})
+else()
+  set(LOWP_NO_UNDEFINED LINKER:--no-undefined) # The sanitizers' symbols are the program's.
+endif()
 include_directories(include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
 include(Lowp)

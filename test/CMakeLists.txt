@@ -29,3 +29,5 @@ lowp_unit_test(PromotionTest Dialect/Lowp/PromotionTest.cpp LINK LowpDialect)
 target_compile_definitions(PromotionTest PRIVATE LOWP_ROOT="${PROJECT_SOURCE_DIR}")
 lowp_unit_test(SearchTest Driver/SearchTest.cpp LINK LowpDriver)
 target_compile_definitions(SearchTest PRIVATE LOWP_ROOT="${PROJECT_SOURCE_DIR}")
+
+add_subdirectory(Fuzz)

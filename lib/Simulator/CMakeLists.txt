@@ -59,7 +59,7 @@ add_library(lowp_sim SHARED
 target_compile_options(lowp_sim PRIVATE -O2 -fno-strict-aliasing -fno-math-errno
                                         -fvisibility-inlines-hidden -fno-semantic-interposition)
 # With -Bsymbolic, calls within the library never reach a real driver's symbols.
-target_link_options(lowp_sim PRIVATE LINKER:-Bsymbolic LINKER:--no-undefined
+target_link_options(lowp_sim PRIVATE LINKER:-Bsymbolic ${LOWP_NO_UNDEFINED}
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 target_precompile_headers(lowp_sim PRIVATE <algorithm> <cmath> <deque> <map> <optional>
                           <span> <sstream> <string> <unordered_map> <vector>)

@@ -42,7 +42,7 @@ target_include_directories(lowp_sim_amd SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_options(lowp_sim_amd PRIVATE -O2 -fno-strict-aliasing -fno-math-errno
                                             -fvisibility-inlines-hidden -fno-semantic-interposition)
 # With -Bsymbolic, calls within the library never reach a real runtime's symbols.
-target_link_options(lowp_sim_amd PRIVATE LINKER:-Bsymbolic LINKER:--no-undefined
+target_link_options(lowp_sim_amd PRIVATE LINKER:-Bsymbolic ${LOWP_NO_UNDEFINED}
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 target_precompile_headers(lowp_sim_amd PRIVATE <algorithm> <cmath> <deque> <map> <memory> <optional>
                           <span> <sstream> <string> <unordered_map> <vector>)
