@@ -7,11 +7,9 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,30 +22,13 @@ import lowp
 from ggml import Array, Ggml
 from sass import ROOT
 from tables import Manual, Table
+from timing import race
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
 SHAPES = [(4096, 4096), (11008, 4096), (3584, 18944)]
 # Each contender takes turns with copies of its weights that add up to this.
 COLD_BYTES = 256 << 20
-Calls = Sequence[Callable[[], object]]
 rng = np.random.default_rng(0)
-
-
-def race(contenders: dict[str, Calls], rounds: int, turn: float = 0.05) -> dict[str, float]:
-    """Median milliseconds a call. In each round, each contender has a turn of some seconds."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    made = dict.fromkeys(contenders, 0)
-    for calls in contenders.values():
-        for call in calls:
-            call()
-    for _ in range(rounds):
-        for name, calls in contenders.items():
-            first, start = made[name], time.perf_counter()
-            while (spent := time.perf_counter() - start) < turn or made[name] == first:
-                calls[made[name] % len(calls)]()
-                made[name] += 1
-            times[name].append(1e3 * spent / (made[name] - first))
-    return {name: statistics.median(each) for name, each in times.items()}
 
 
 def count_copies(size: int, m: int = 1) -> int:

@@ -16,6 +16,7 @@ from lowp_abi import Device, Module
 from triton_launch import Compiled, Runner, pack, upload
 
 TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90a")
+COMPILER = sass.ROOT / "build/bin/lowp-compile"
 SM_COUNT = 108  # Of the sm_80 card that the simulator plays.
 
 
@@ -70,8 +71,8 @@ class Figures:
 
 def compile_lowp(text: str, target: str, emit: str, output: Path, *flags: str) -> str:
     """Runs lowp-compile, and returns what it printed."""
-    tool = sass.ROOT / "build/bin/lowp-compile"
-    command: list[str | Path] = [tool, "-", "--target", target, "--emit", emit, "-o", output]
+    command: list[str | Path] = [COMPILER, "-", "--target", target, "-o", output]
+    command += ["--emit", emit] if emit else []
     done = subprocess.run([*command, *flags], input=text, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"lowp-compile failed:\n{done.stderr}")

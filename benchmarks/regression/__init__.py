@@ -1,0 +1,1 @@
+"""Compares lowp's counts and times with recorded ones. docs/regression.md describes it."""
