@@ -73,6 +73,10 @@ PAST_LIMITS: dict[str, tuple[Callable[[], str | int], str]] = {
     "file size": (lambda: 9 << 30, "larger than the limit of 8 GiB"),
     "brackets": (lambda: "#a = " + "[" * MANY, "nest deeper than the limit of 200"),
     "attribute aliases": (lambda: aliases("#", "[1]", "[^]", MANY), NESTING),
+    "aliases with comments": (
+        lambda: aliases("#", "[1]", "[^]", MANY).replace(" = ", " // A comment.\n= "),
+        NESTING,
+    ),
     "type aliases": (lambda: aliases("!", "f32", "tuple<^>", MANY), NESTING),
     "location aliases": (lambda: aliases("#", "loc(unknown)", 'loc("n"(^))', MANY), NESTING),
     "doubling aliases": (lambda: aliases("!", "f32", "tuple<^, ^>", 60), "16 MiB more than"),
@@ -86,7 +90,7 @@ PAST_LIMITS: dict[str, tuple[Callable[[], str | int], str]] = {
     "equation": (lambda: einsum("i" + " " * MANY), "256"),
     "einsum operands": (lambda: einsum(",".join("i" * 9) + "->i", 9), "8"),
     "inlined ops": (doubling_calls, "more than 200000 ops"),
-    "kernel parameters": (lambda: sum_of_many(101), "past the limit of 500"),
+    "kernel parameters": (lambda: sum_of_many(110), "past the limit of 4352"),
 }
 
 

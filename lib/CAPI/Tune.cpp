@@ -71,6 +71,10 @@ static LowpStatus addInputs(Trial &trial, ArrayRef<int64_t> sizes, Log log) {
   SmallVector<reference::Tensor> inputs;
   if (llvm::Error error = reference::randomInputs(*types, 0).moveInto(inputs))
     return log.refuse(std::move(error));
+  // These are indices, and 0 is in any range.
+  for (reference::Tensor &input : inputs)
+    if (input.getElementType().isIntOrIndex() && input.getElementBytes() >= 4)
+      std::fill_n(input.data(), input.size() * input.getElementBytes(), 0);
   reference::randomizeGroups(function, inputs, 0);
   const SmallVector<reference::Slot> slots =
       llvm::cantFail(reference::flatten(*types));
@@ -113,7 +117,7 @@ static LowpStatus readEarlier(const char *path, Tuning &tuning, Log log) {
   if (llvm::Error error = bytes ? parseTuning(*bytes, path).moveInto(tuning)
                                 : bytes.takeError())
     return log.refuse(llvm::toString(std::move(error)) +
-                      "; delete it, or name another file");
+                      "; name a tuning file, or a new file");
   return LOWP_OK;
 }
 

@@ -43,7 +43,6 @@ private:
   Error report(const Twine &text) const;
   Expected<std::unique_ptr<Contender>> compile(StringRef schedule) const;
   Error findSizes(Contender &rival);
-  Expected<Races> race(Contender &rival, int rounds) const;
   /// Empty if it does not compile or gives wrong values, which gets a warning.
   Expected<Races> audition(StringRef schedule);
   Error settle(StringRef schedule, const Races &races);
@@ -79,6 +78,27 @@ static bool isClearWin(const Races &races) {
          });
 }
 
+static Expected<Races> runRaces(Contender &holder, Contender &rival,
+                                ArrayRef<size_t> sizes, int rounds) {
+  Races races;
+  for (const size_t size : sizes) {
+    std::array<std::vector<double>, 2> times;
+    std::vector<double> ratios;
+    for (const int round : seq(rounds)) {
+      for (const int side : {round % 2, 1 - (round % 2)})
+        if (Error error = (side ? rival : holder)
+                              .time(size)
+                              .moveInto(times[side].emplace_back()))
+          return error;
+      ratios.push_back(times[1].back() / times[0].back());
+    }
+    const int wins = count_if(ratios, [](double ratio) { return ratio < 1; });
+    races.push_back(
+        {size, median(times[0]), median(times[1]), median(ratios), wins});
+  }
+  return races;
+}
+
 Error Contest::report(const Twine &text) const {
   return search.report(done, total, text)
              ? Error::success()
@@ -107,26 +127,6 @@ Error Contest::findSizes(Contender &rival) {
   return Error::success();
 }
 
-Expected<Races> Contest::race(Contender &rival, int rounds) const {
-  Races races;
-  for (const size_t size : *sizes) {
-    std::array<std::vector<double>, 2> times;
-    std::vector<double> ratios;
-    for (const int round : seq(rounds)) {
-      for (const int side : {round % 2, 1 - (round % 2)})
-        if (Error error = (side ? rival : *holder)
-                              .time(size)
-                              .moveInto(times[side].emplace_back()))
-          return error;
-      ratios.push_back(times[1].back() / times[0].back());
-    }
-    const int wins = count_if(ratios, [](double ratio) { return ratio < 1; });
-    races.push_back(
-        {size, median(times[0]), median(times[1]), median(ratios), wins});
-  }
-  return races;
-}
-
 Expected<Races> Contest::audition(StringRef schedule) {
   auto drop = [&](Error error) {
     search.warn(schedule + " is left out: " + toString(std::move(error)));
@@ -141,7 +141,7 @@ Expected<Races> Contest::audition(StringRef schedule) {
   for (const size_t size : *sizes)
     if (Error error = (*rival)->check(size))
       return drop(std::move(error));
-  return race(**rival, kFirstRounds);
+  return runRaces(*holder, **rival, *sizes, kFirstRounds);
 }
 
 Error Contest::settle(StringRef schedule, const Races &races) {
@@ -194,7 +194,8 @@ Error Contest::run() {
     Expected<std::unique_ptr<Contender>> rival = compile(schedule);
     if (!rival)
       return rival.takeError();
-    if (Error error = race(**rival, kFinalRounds).moveInto(latest))
+    if (Error error =
+            runRaces(*holder, **rival, *sizes, kFinalRounds).moveInto(latest))
       return error;
     if (isClearWin(latest)) {
       holder = std::move(*rival);
@@ -202,6 +203,39 @@ Error Contest::run() {
     }
   }
   return settle(place.entry.replaces, latest);
+}
+
+/// Each winner may lose a little at some size, and that adds up. So the latest
+/// give way until no size is clearly slower than with the defaults alone.
+static Error undoSummedLosses(const Search &search, Tuning &settled) {
+  auto isChanged = [](const TunedSchedule &entry) {
+    return entry.schedule != entry.replaces;
+  };
+  if (count_if(settled, isChanged) < 2)
+    return Error::success();
+  Expected<std::unique_ptr<Contender>> defaults = search.compile({});
+  if (!defaults)
+    return defaults.takeError();
+  while (count_if(settled, isChanged) > 1) {
+    Expected<std::unique_ptr<Contender>> tuned = search.compile(settled);
+    if (!tuned)
+      return tuned.takeError();
+    Expected<Races> races = runRaces(
+        **defaults, **tuned, to_vector(seq(search.sizes.size())), kFinalRounds);
+    if (!races)
+      return races.takeError();
+    if (none_of(*races, [](const Race &race) {
+          return race.ratio >= kNoise && race.wins <= kFinalRounds - kClearWins;
+        }))
+      break;
+    TunedSchedule &latest = *find_if(reverse(settled), isChanged);
+    search.warn(latest.schedule + " is left out: with the other winners, it "
+                                  "makes some size slower");
+    latest.schedule = latest.replaces;
+    for (TunedTime &time : latest.times)
+      time.tunedMicroseconds = time.defaultMicroseconds;
+  }
+  return Error::success();
 }
 
 Expected<Tuning> Search::run() const {
@@ -219,5 +253,8 @@ Expected<Tuning> Search::run() const {
     if (Error error =
             Contest(*this, place, settled, *holder, done, total).run())
       return error;
+  holder->reset();
+  if (Error error = undoSummedLosses(*this, settled))
+    return error;
   return settled;
 }

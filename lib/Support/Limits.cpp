@@ -58,6 +58,12 @@ private:
 
 } // namespace
 
+static StringRef skipBlanks(StringRef text) {
+  while ((text = text.ltrim()).starts_with("//"))
+    text = text.substr(text.find('\n'));
+  return text;
+}
+
 size_t LimitScanner::endOfString() const {
   size_t at = 1;
   while (at < rest.size() && rest[at] != '"' && rest[at] != '\n')
@@ -71,7 +77,7 @@ Error LimitScanner::readAlias() {
          !rest.substr(end).starts_with("->"))
     end = endOfWord(end + 1);
   const StringRef name = take(end);
-  if (starts.size() == 1 && rest.ltrim().starts_with('=')) {
+  if (starts.size() == 1 && skipBlanks(rest).starts_with('=')) {
     defined = &(aliases[name] = {});
     return Error::success();
   }
@@ -102,6 +108,8 @@ Error LimitScanner::readToken() {
     take(endOfString());
   } else if (isAlnum(first)) {
     const StringRef word = take(endOfWord(0));
+    if (starts.size() == 1 && (word == "module" || word == "func.func"))
+      defined = &outside;
     depth += word == "floordiv" || word == "ceildiv" || word == "mod";
     if ((isDigit(first) ||
          (first == 'x' && word.size() > 1 && isDigit(word[1]))) &&

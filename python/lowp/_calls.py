@@ -70,6 +70,10 @@ def _check_source(outcome: Outcome[object], located: bool) -> list[Diagnostic]:
     return reported
 
 
+def _warn_of_source(outcome: Outcome[object], located: bool) -> None:
+    warn(item.message for item in _check_source(outcome, located) if item.severity == "warning")
+
+
 def _sizes(sizes: Sequence[int]) -> Sizes:
     return tuple(None if size < 0 else size for size in sizes)
 
@@ -224,7 +228,7 @@ def explain(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs)
         _explaining.reset(token)
     target = default_target() if target is None else target
     outcome = _native.explain(source, target, entry, tuning.path)
-    _check_source(outcome, located)
+    _warn_of_source(outcome, located)
     return outcome[2]
 
 
@@ -240,7 +244,7 @@ def tune(
     """The text of a tuning file, which keeps the rest of the file `earlier`."""
     paths = os.fsencode(_installed_ptxas() or ""), earlier
     outcome = _native.tune(source, target, entry, *paths, sizes, candidates, progress)
-    warn(item.message for item in _check_source(outcome, True) if item.severity == "warning")
+    _warn_of_source(outcome, True)
     return outcome[2]
 
 

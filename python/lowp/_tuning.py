@@ -64,6 +64,8 @@ def tune(
         report,
     )
     replace_file(path, text.encode())
+    if os.fsencode(Path(path).resolve()) == _calls.tuning.path:
+        use_tuning(path)
 
 
 def use_tuning(path: PathLike | None) -> None:

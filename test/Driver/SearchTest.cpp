@@ -26,6 +26,8 @@ struct World {
   std::mt19937_64 random;
   int64_t turns = 0, reportsLeft = INT64_MAX;
   std::vector<std::string> warnings;
+  /// With several, a call's times are those of the winners' names in a row.
+  size_t places = 1;
 };
 
 struct MadeUp final : Contender {
@@ -40,7 +42,7 @@ struct MadeUp final : Contender {
   }
   Expected<double> time(size_t size) override {
     const double error = std::normal_distribution<>()(world.random);
-    return world.seconds[schedule].at(size) *
+    return (size < 2 ? world.seconds[schedule][size] : 1) *
            std::exp((world.noise * error) +
                     (world.drift * static_cast<double>(world.turns++)));
   }
@@ -52,11 +54,14 @@ Expected<Tuning> World::search() {
   Search search{.places = {{{.replaces = "default"}}},
                 .sizes = {"1", "8", "4096"}};
   for (const std::string &name : llvm::make_first_range(seconds))
-    if (name != "default")
+    if (name != "default" && (places == 1 || name.size() == 1))
       search.places[0].rivals.push_back(name);
+  search.places.resize(places, Search::Place(search.places[0]));
   search.compile = [&](const Tuning &tuning) {
-    return std::make_unique<MadeUp>(
-        *this, tuning.empty() ? "default" : tuning.back().schedule);
+    std::string name;
+    for (const TunedSchedule &entry : tuning)
+      name += entry.schedule == "default" ? "" : entry.schedule;
+    return std::make_unique<MadeUp>(*this, name.empty() ? "default" : name);
   };
   search.report = [&](const auto &...) { return reportsLeft-- > 0; };
   search.warn = [&](const llvm::Twine &text) {
@@ -114,6 +119,19 @@ TEST(Search, AClockThatSpeedsUpFavoursNobody) {
   World world{.drift = -0.05};
   world.seconds["a"] = {1.01, 1.01};
   EXPECT_EQ(findWinner(world), "default");
+}
+
+TEST(Search, SmallLossesDoNotAddUp) {
+  World world;
+  world.places = 4;
+  std::string name;
+  for (const double losses : {1, 2, 3, 4})
+    world.seconds[name += "a"] = {std::pow(0.5, losses),
+                                  std::pow(1.015, losses)};
+  const Tuning tuning = llvm::cantFail(world.search());
+  ASSERT_EQ(tuning.size(), 4U);
+  for (auto [index, entry] : llvm::enumerate(tuning))
+    EXPECT_EQ(entry.schedule, index == 0 ? "a" : "default");
 }
 
 TEST(Search, WrongValuesNeverWin) {

@@ -177,6 +177,32 @@ def test_tuning_again_keeps_other_entries_and_drops_stale_ones(tuned):
     assert [time["size"] for time in entries()[-1]["times"]] == ["2"]
 
 
+def test_a_file_in_use_is_read_again_once_it_is_tuned():
+    lowp.use_tuning("t.json")
+    for compile in lowp.compile, lambda *arguments: lowp.explain(lowp.compile, *arguments):
+        with pytest.warns(lowp.PerformanceWarning, match="t.json cannot be read"):
+            compile(LAYER, "cpu")
+    lowp.tune(LAYER, "t.json", "cpu", sizes=[1], candidates=1)
+    assert lowp.compile(LAYER, "cpu").diagnostics == ()
+
+
+def test_indices_are_in_range():
+    source = """func.func @main(%table: tensor<10x64xf16>, %ids: tensor<4xi64>,
+        %w: tensor<8x64xi8> {lowp.weight}) -> tensor<4x8xf16> {
+      %x = tensor.generate {
+      ^bb0(%m: index, %k: index):
+        %id = tensor.extract %ids[%m] : tensor<4xi64>
+        %row = arith.index_cast %id : i64 to index
+        %element = tensor.extract %table[%row, %k] : tensor<10x64xf16>
+        tensor.yield %element : f16
+      } : tensor<4x64xf16>
+      %y = lowp.einsum "mk,nk->mn" %x, %w : (tensor<4x64xf16>, tensor<8x64xi8>) -> tensor<4x8xf16>
+      return %y : tensor<4x8xf16>
+    }"""
+    lowp.tune(source, "t.json", "cpu", candidates=1)
+    assert len(entries()) == 1
+
+
 def test_the_command_checks_a_chain_of_kernels():
     Path("f.mlir").write_text(CHAIN)
     done = command("f.mlir", "--target=cpu", "--size=50", "--candidates=1")

@@ -35,9 +35,21 @@ def test_past_a_limit(name):
             "".join(f"%c{at} = arith.constant {{a = #s}} 1 : i8\n" for at in range(20))
             + TANH.split("\n")[1]
         ),
-        sum_of_many(90),
+        f'#s = "{"(" * (1 << 20)}"\nmodule {{\n'
+        + "".join(f"func.func private @f{at}() attributes {{a = #s}}\n" for at in range(20))
+        + f"{TANH}}}",
+        sum_of_many(100),
     ],
-    ids=["aliases", "locations", "signs", "elements", "ops", "uses of a long alias", "parameters"],
+    ids=[
+        "aliases",
+        "locations",
+        "signs",
+        "elements",
+        "ops",
+        "a long alias",
+        "declarations",
+        "parameters",
+    ],
 )
 def test_within_the_limits(text):
     outcome = compile_text(text, "--emit=cubin")

@@ -135,13 +135,19 @@ LogicalResult checkKernel(func::FuncOp kernel, int64_t threads, bool isAmd) {
       }))
     return kernel.emitError("a kernel has one block, takes scalars and "
                             "pointers, and returns nothing");
-  // A driver takes 4 KiB of them.
-  constexpr unsigned kMostParameters = 500;
-  if (kernel.getNumArguments() > kMostParameters)
+  constexpr uint64_t kMostParameterBytes = 4352; // That of ptxas.
+  uint64_t bytes = 0;
+  for (Type type : kernel.getArgumentTypes()) {
+    uint64_t own = type.isIntOrFloat()
+                       ? llvm::divideCeil(type.getIntOrFloatBitWidth(), 8)
+                       : 8;
+    bytes = llvm::alignTo(bytes, std::max<uint64_t>(own, 1)) + own;
+  }
+  if (bytes > kMostParameterBytes)
     return kernel.emitError()
-           << "this op's kernel needs " << kernel.getNumArguments()
-           << " pointers, sizes and strides, past the limit of "
-           << kMostParameters << "; split it into ops with fewer operands";
+           << "this op's kernel needs " << bytes
+           << " bytes of pointers, sizes and strides, past the limit of "
+           << kMostParameterBytes << "; split it into ops with fewer operands";
   return failure(kernel
                      .walk([&](Operation *op) -> WalkResult {
                        return checkLowerable(op, threads, isAmd);
