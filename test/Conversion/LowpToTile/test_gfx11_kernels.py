@@ -46,7 +46,9 @@ WEIGHTS = [
     ],
 )
 def test_one_buffer_of_weights_serves_dot2_and_wmma(build, x, w):
-    sizes, rng = {"n": 200, "k": 416}, np.random.default_rng(0)
+    # For FP8 beside bf16, the cost model prefers WMMA at every M on a layer of 200 rows.
+    sizes = {"n": 4104 if (x, w) == (BF16, FP8_ROW) else 200, "k": 416}
+    rng = np.random.default_rng(0)
     function = build(Product(x, w, sizes, dynamic="m").source(), "gfx1151").function
     parts, values = w.draw(rng, "nk", sizes)
     weights = function.upload(np.zeros((1, 416)), *parts)
