@@ -66,7 +66,7 @@ def test_an_endless_stream_of_zeros():
 
 
 @pytest.mark.parametrize(
-    ("name", "size"), [("Inputs of one sum", 200), ("Ops after one einsum", 253)]
+    ("name", "size"), [("Inputs of one sum", 200), ("Ops after one einsum", 140)]
 )
 def test_a_long_chain_is_cut_into_kernels_that_fit(name, size):
     text = GROWING[name][1](size).replace("?x", "3x")

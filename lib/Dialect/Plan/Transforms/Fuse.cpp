@@ -98,7 +98,7 @@ static LogicalResult absorbCast(tensor::CastOp op, PatternRewriter &rewriter) {
 /// A kernel has room for only so many parameters, and joining takes time in the
 /// square of its ops.
 static bool isTooLargeToJoin(Operation *producer, Operation *consumer) {
-  constexpr size_t kMostOperands = 32, kMostOps = 256;
+  constexpr size_t kMostOperands = 32, kMostOps = 128;
   size_t ops = 0;
   llvm::SmallDenseSet<Value> operands;
   for (Operation *op : {producer, consumer}) {
@@ -191,7 +191,7 @@ static std::optional<StringRef> obstacleToFusion(linalg::GenericOp op,
     return "it uses a scalar that is not a constant";
   if (auto matmul = product.get().getDefiningOp<MatmulOp>();
       matmul && isTooLargeToJoin(matmul, op))
-    return "the epilogue would have more than 32 operands or 256 ops";
+    return "the epilogue would have more than 32 operands or 128 ops";
   if (product.get().getDefiningOp<tensor::ConcatOp>() &&
       !isCutStatically(op, product))
     return "the einsum runs once for each input of a concat, and an input is "
