@@ -11,21 +11,38 @@
 using namespace llvm;
 using namespace lowp;
 
-static constexpr int kFirstRounds = 3, kFinalRounds = 21;
-/// One of two equals wins this many of the final rounds in 1 of 1,300 races.
+static constexpr int kFirstRounds = 3;
+/// Where a contender's memory happens to lie slows all its calls alike, so a
+/// final has heats, each with both sides made anew.
+static constexpr int kHeats = 7, kHeatRounds = 3;
+static constexpr int kFinalRounds = kHeats * kHeatRounds;
+/// One of two equals wins this many in 1 of 1,300 finals, or in 1 of 16 if a
+/// whole heat always goes to one side.
 static constexpr int kClearWins = 18;
 static constexpr size_t kFinalists = 2;
 /// Times that differ by a smaller factor count as equal.
 static constexpr double kNoise = 1.02;
 
+static double median(std::vector<double> values) {
+  llvm::sort(values);
+  return values[values.size() / 2];
+}
+
 namespace {
 
 /// The rounds of a rival against the holder, at one size.
 struct Race {
+  double holder() const { return median(seconds[0]); }
+  double rival() const { return median(seconds[1]); }
+  double ratio() const { return median(ratios); }
+  int wins() const {
+    return count_if(ratios, [](double ratio) { return ratio < 1; });
+  }
+
   size_t size;
-  /// Medians. The ratio is that of the rounds, the rival's time on top.
-  double holder, rival, ratio;
-  int wins;
+  std::array<std::vector<double>, 2> seconds;
+  /// The rival's time is on top.
+  std::vector<double> ratios;
 };
 using Races = std::vector<Race>;
 
@@ -41,7 +58,7 @@ public:
 
 private:
   Error report(const Twine &text) const;
-  Expected<std::unique_ptr<Contender>> compile(StringRef schedule) const;
+  Tuning with(StringRef schedule) const;
   Error findSizes(Contender &rival);
   /// Empty if it does not compile or gives wrong values, which gets a warning.
   Expected<Races> audition(StringRef schedule);
@@ -59,42 +76,54 @@ private:
 
 } // namespace
 
-static double median(std::vector<double> values) {
-  llvm::sort(values);
-  return values[values.size() / 2];
-}
-
 static double meanRatio(const Races &races) {
   double logs = 0;
   for (const Race &race : races)
-    logs += std::log(race.ratio);
+    logs += std::log(race.ratio());
   return std::exp(logs / races.size());
 }
 
 static bool isClearWin(const Races &races) {
-  return all_of(races, [](const Race &race) { return race.ratio < kNoise; }) &&
+  return all_of(races,
+                [](const Race &race) { return race.ratio() < kNoise; }) &&
          any_of(races, [](const Race &race) {
-           return race.ratio * kNoise < 1 && race.wins >= kClearWins;
+           return race.ratio() * kNoise < 1 && race.wins() >= kClearWins;
          });
 }
 
-static Expected<Races> runRaces(Contender &holder, Contender &rival,
-                                ArrayRef<size_t> sizes, int rounds) {
+static Races startRaces(ArrayRef<size_t> sizes) {
   Races races;
-  for (const size_t size : sizes) {
-    std::array<std::vector<double>, 2> times;
-    std::vector<double> ratios;
-    for (const int round : seq(rounds)) {
-      for (const int side : {round % 2, 1 - (round % 2)})
+  for (const size_t size : sizes)
+    races.push_back({size});
+  return races;
+}
+
+static Error addRounds(Contender &holder, Contender &rival, int rounds,
+                       Races &races) {
+  for (Race &race : races)
+    for ([[maybe_unused]] const int round : seq(rounds)) {
+      const size_t first = race.ratios.size() % 2;
+      for (const size_t side : {first, 1 - first})
         if (Error error = (side ? rival : holder)
-                              .time(size)
-                              .moveInto(times[side].emplace_back()))
+                              .time(race.size)
+                              .moveInto(race.seconds[side].emplace_back()))
           return error;
-      ratios.push_back(times[1].back() / times[0].back());
+      race.ratios.push_back(race.seconds[1].back() / race.seconds[0].back());
     }
-    const int wins = count_if(ratios, [](double ratio) { return ratio < 1; });
-    races.push_back(
-        {size, median(times[0]), median(times[1]), median(ratios), wins});
+  return Error::success();
+}
+
+static Expected<Races> runFinal(const Search &search, const Tuning &holder,
+                                const Tuning &rival, ArrayRef<size_t> sizes) {
+  Races races = startRaces(sizes);
+  for (const int heat : seq(kHeats)) {
+    std::array<std::unique_ptr<Contender>, 2> sides;
+    for (const int side : {heat % 2, 1 - (heat % 2)})
+      if (Error error =
+              search.compile(side ? rival : holder).moveInto(sides[side]))
+        return error;
+    if (Error error = addRounds(*sides[0], *sides[1], kHeatRounds, races))
+      return error;
   }
   return races;
 }
@@ -105,12 +134,11 @@ Error Contest::report(const Twine &text) const {
              : createStringError("the tuning was stopped");
 }
 
-Expected<std::unique_ptr<Contender>>
-Contest::compile(StringRef schedule) const {
+Tuning Contest::with(StringRef schedule) const {
   Tuning tuning = settled;
   tuning.push_back(place.entry);
   tuning.back().schedule = schedule;
-  return search.compile(tuning);
+  return tuning;
 }
 
 Error Contest::findSizes(Contender &rival) {
@@ -132,7 +160,7 @@ Expected<Races> Contest::audition(StringRef schedule) {
     search.warn(schedule + " is left out: " + toString(std::move(error)));
     return Races();
   };
-  Expected<std::unique_ptr<Contender>> rival = compile(schedule);
+  Expected<std::unique_ptr<Contender>> rival = search.compile(with(schedule));
   if (!rival)
     return drop(rival.takeError());
   if (!sizes)
@@ -141,7 +169,10 @@ Expected<Races> Contest::audition(StringRef schedule) {
   for (const size_t size : *sizes)
     if (Error error = (*rival)->check(size))
       return drop(std::move(error));
-  return runRaces(*holder, **rival, *sizes, kFirstRounds);
+  Races races = startRaces(*sizes);
+  if (Error error = addRounds(*holder, **rival, kFirstRounds, races))
+    return error;
+  return races;
 }
 
 Error Contest::settle(StringRef schedule, const Races &races) {
@@ -150,14 +181,14 @@ Error Contest::settle(StringRef schedule, const Races &races) {
   const bool stays = schedule == entry.replaces;
   std::string text = stays ? "keeps the default" : "takes " + entry.schedule;
   for (const Race &race : races) {
-    const double tuned = stays ? race.holder : race.rival;
+    const double tuned = stays ? race.holder() : race.rival();
     entry.times.push_back(
-        {search.sizes[race.size], race.holder * 1e6, tuned * 1e6});
+        {search.sizes[race.size], race.holder() * 1e6, tuned * 1e6});
     text += formatv("; {0:f1} us{1}{2}", tuned * 1e6,
                     entry.times.back().size.empty() ? "" : " at size ",
                     entry.times.back().size);
     if (!stays)
-      text += formatv(", {0:f2} of the default's", race.ratio);
+      text += formatv(", {0:f2} of the default's", race.ratio());
   }
   return report(text);
 }
@@ -191,16 +222,14 @@ Error Contest::run() {
   llvm::sort(promising);
   for (const auto &[ratio, schedule] :
        ArrayRef(promising).take_front(kFinalists)) {
-    Expected<std::unique_ptr<Contender>> rival = compile(schedule);
-    if (!rival)
-      return rival.takeError();
     if (Error error =
-            runRaces(*holder, **rival, *sizes, kFinalRounds).moveInto(latest))
+            runFinal(search, settled, with(schedule), *sizes).moveInto(latest))
       return error;
-    if (isClearWin(latest)) {
-      holder = std::move(*rival);
-      return settle(schedule, latest);
-    }
+    if (!isClearWin(latest))
+      continue;
+    if (Error error = search.compile(with(schedule)).moveInto(holder))
+      return error;
+    return settle(schedule, latest);
   }
   return settle(place.entry.replaces, latest);
 }
@@ -211,21 +240,14 @@ static Error undoSummedLosses(const Search &search, Tuning &settled) {
   auto isChanged = [](const TunedSchedule &entry) {
     return entry.schedule != entry.replaces;
   };
-  if (count_if(settled, isChanged) < 2)
-    return Error::success();
-  Expected<std::unique_ptr<Contender>> defaults = search.compile({});
-  if (!defaults)
-    return defaults.takeError();
   while (count_if(settled, isChanged) > 1) {
-    Expected<std::unique_ptr<Contender>> tuned = search.compile(settled);
-    if (!tuned)
-      return tuned.takeError();
-    Expected<Races> races = runRaces(
-        **defaults, **tuned, to_vector(seq(search.sizes.size())), kFinalRounds);
+    Expected<Races> races =
+        runFinal(search, {}, settled, to_vector(seq(search.sizes.size())));
     if (!races)
       return races.takeError();
     if (none_of(*races, [](const Race &race) {
-          return race.ratio >= kNoise && race.wins <= kFinalRounds - kClearWins;
+          return race.ratio() >= kNoise &&
+                 race.wins() <= kFinalRounds - kClearWins;
         }))
       break;
     TunedSchedule &latest = *find_if(reverse(settled), isChanged);

@@ -90,8 +90,8 @@ Error LimitScanner::readAlias() {
   }
   const Extent used = found->second;
   defined->depth = std::max(defined->depth, depth + used.depth);
-  if (defined != &outside &&
-      (defined->length += used.length) > text.size() + kMaxAliasGrowth)
+  defined->length += used.length;
+  if (defined != &outside && defined->length > text.size() + kMaxAliasGrowth)
     return refuse("written out, this alias is past the limit of " +
                   Twine(kMaxAliasGrowth >> 20) +
                   " MiB more than the file; nest fewer aliases");

@@ -78,7 +78,7 @@ static ErrorOr<std::unique_ptr<MemoryBuffer>> readStream(StringRef path) {
       return error;
   const scope_exit close([&] {
     if (path != "-")
-      sys::fs::closeFile(descriptor);
+      std::ignore = sys::fs::closeFile(descriptor);
   });
   SmallVector<char, 0> bytes;
   while (bytes.size() <= kMaxSourceBytes && (bytes.empty() || bytes[0] != 0)) {

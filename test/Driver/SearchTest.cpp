@@ -13,6 +13,12 @@ using llvm::Expected;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+static double drawNormal() {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): the tests must repeat.
+  static std::mt19937_64 random(0);
+  return std::normal_distribution<>()(random);
+}
+
 namespace {
 
 /// Two sizes launch one schedule, whose times at them are known.
@@ -23,7 +29,8 @@ struct World {
   std::string wrong;
   /// The deviation of a time's logarithm, and how it rises with each turn.
   double noise = 0, drift = 0;
-  std::mt19937_64 random;
+  /// The deviation of what a contender's memory does to all its times.
+  double placement = 0;
   int64_t turns = 0, reportsLeft = INT64_MAX;
   std::vector<std::string> warnings;
   /// With several, a call's times are those of the winners' names in a row.
@@ -41,14 +48,16 @@ struct MadeUp final : Contender {
                                    : Error::success();
   }
   Expected<double> time(size_t size) override {
-    const double error = std::normal_distribution<>()(world.random);
     return (size < 2 ? world.seconds[schedule][size] : 1) *
-           std::exp((world.noise * error) +
+           std::exp(bias + (world.noise * drawNormal()) +
                     (world.drift * static_cast<double>(world.turns++)));
   }
   World &world;
   std::string schedule;
+  double bias = world.placement * drawNormal();
 };
+
+} // namespace
 
 Expected<Tuning> World::search() {
   Search search{.places = {{{.replaces = "default"}}},
@@ -69,8 +78,6 @@ Expected<Tuning> World::search() {
   };
   return search.run();
 }
-
-} // namespace
 
 static std::string findWinner(World &world) {
   return llvm::cantFail(world.search()).at(0).schedule;
@@ -106,6 +113,13 @@ TEST(Search, NoiseDoesNotMakeASlowerScheduleWin) {
   for (const char *name : {"a", "b", "c", "d", "e", "f", "g", "h"})
     world.seconds[name] = {1.05, 1.05};
   // A round is won with p = 0.43, so 18 of 21 with 6e-5, in up to 1,600 races.
+  EXPECT_GE(countWins(world, "default"), 398);
+}
+
+TEST(Search, LuckyMemoryDoesNotMakeASlowerScheduleWin) {
+  World world{.placement = 0.05};
+  world.seconds["a"] = {1.05, 1.05};
+  // A heat is won with p = 0.25, so 6 of 7 with 1.3e-3, in some 100 finals.
   EXPECT_GE(countWins(world, "default"), 398);
 }
 

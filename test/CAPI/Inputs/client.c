@@ -149,6 +149,39 @@ static void checkUnplaced(void) {
   lowpDestroyProgram(program);
 }
 
+static int countStep(void *steps, int64_t done, int64_t total,
+                     const char *text) {
+  CHECK(done <= total && total == 1 && *text);
+  return ++*(int *)steps;
+}
+
+static void checkTuning(void) {
+  struct LowpCompileOptions options = {.version = LOWP_API_VERSION,
+                                       .target = "cpu"};
+  const struct LowpSizes call = {1, (int64_t[]){2}};
+  int steps = 0;
+  const struct LowpTuneOptions tuning = {1, &call, 1, countStep, &steps};
+  const char *text;
+  CHECK_REFUSED(lowpTune(bytesOf(kSource), &options, NULL, &text, log),
+                "options");
+  struct LowpDiagnostics *heard = lowpCreateDiagnostics();
+  CHECK(lowpTune(bytesOf(kSource), &options, &tuning, &text, heard) == LOWP_OK);
+  CHECK(steps == 3 && strstr(text, "lowp-tuning") && strstr(text, "2x3xi4"));
+  lowpDestroyDiagnostics(heard);
+
+  // The options of version 4 end before this field.
+  options.tuningFile = "/dev/null";
+  for (options.version = 4; options.version <= 5; ++options.version) {
+    struct LowpProgram *program;
+    heard = lowpCreateDiagnostics();
+    CHECK(lowpCompile(bytesOf("func.func @main() { return }"), &options,
+                      &program, heard) == LOWP_OK);
+    CHECK(!lowpGetDiagnostic(heard, 0) == (options.version == 4));
+    lowpDestroyProgram(program);
+    lowpDestroyDiagnostics(heard);
+  }
+}
+
 static void checkRules(void) {
   const char *types[] = {"int4", "float8_e4m3fn"}, *result;
   CHECK(lowpPromoteTypes(2, types, "lowp", &result, NULL) == LOWP_OK);
@@ -195,5 +228,6 @@ int main(int argc, char **argv) {
   checkErrors();
   checkRules();
   checkUnplaced();
+  checkTuning();
   puts("all passed");
 }
