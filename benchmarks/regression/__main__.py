@@ -11,9 +11,8 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from regression import counts, cpu, golden, moves, times
+from regression import Record, counts, cpu, golden, moves, times
 from regression.cases import CASES
-from regression.golden import Record
 
 REPEATS = 3
 ADVICE = "if that is intended, record it with scripts/regress --update"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,21 +51,23 @@ def _shape(part: Part, call: Call, codes: Part) -> tuple[int, ...]:
     return tuple(whole[axis] if size < 0 else size for axis, size in enumerate(part.shape))
 
 
-def make_arguments(function: Function, call: Call, *, weights: bool) -> Iterator[Tensor | None]:
-    """The parts of the weights or of the others. Each byte of a part is the same ordinary one."""
-    for part in function.arguments:
-        codes = next(each for each in function.arguments if each.owner == part.owner)
-        if (part.use != "plain") != weights:
-            yield None
-        elif part.owner in call.indices:
-            yield function.device.upload(part, call.indices[part.owner]())
-        else:
-            tensor = function.device.empty(part, _shape(part, call, codes))
-            assert tensor.buffer
-            tensor.buffer.fill(
-                0x7F if part.type == "f8E8M0FNU" else 3 if part.role == "zero" else 0x3C
-            )
-            yield tensor
+def _make_part(function: Function, part: Part, call: Call) -> Tensor:
+    """Unless it holds indices, each of its bytes is the same ordinary one."""
+    if part.owner in call.indices:
+        return function.device.upload(part, call.indices[part.owner]())
+    codes = next(each for each in function.arguments if each.owner == part.owner)
+    tensor = function.device.empty(part, _shape(part, call, codes))
+    assert tensor.buffer
+    tensor.buffer.fill(0x7F if part.type == "f8E8M0FNU" else 3 if part.role == "zero" else 0x3C)
+    return tensor
+
+
+def make_arguments(function: Function, call: Call, earlier: list[Tensor]) -> list[Tensor]:
+    """It keeps the weights of an `earlier` call, if there was one."""
+    return [
+        earlier[at] if earlier and part.use != "plain" else _make_part(function, part, call)
+        for at, part in enumerate(function.arguments)
+    ]
 
 
 def _rows(ms: tuple[int, ...]) -> tuple[Call, ...]:

@@ -8,15 +8,13 @@ import tempfile
 from collections import Counter
 from collections.abc import Container
 from pathlib import Path
-from typing import Any
 
 import amd_isa
 import sass
 from figures import compile_lowp
-from lowp_abi import Device, Module, is_amd
+from lowp_abi import Device, Module, Tensor, is_amd
+from regression import Record
 from regression.cases import Case, make_arguments
-
-Record = dict[str, Any]
 
 GPUS = ("sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120a", "gfx1100", "gfx1151")
 TARGETS = (*GPUS, "cpu_avx2", "cpu_avx512_bf16")
@@ -60,13 +58,12 @@ def _simulate(module: Module, case: Case) -> tuple[Record, Record]:
     """Each launched kernel's schedule and size, and each call's launches."""
     device, function = module.device, module.function()
     device.set_options(sample=1, count_only=1)
-    weights = list(make_arguments(function, case.calls[0], weights=True))
+    arguments: list[Tensor] = []
     kernels: Record = {}
     calls: Record = {}
     prepared = None
     for call in case.calls:
-        parts = zip(weights, make_arguments(function, call, weights=False), strict=True)
-        arguments = [tensor for pair in parts for tensor in pair if tensor]
+        arguments = make_arguments(function, call, arguments)
         prepared = prepared or function.prepare(arguments)
         results = case.results(function, arguments)
         plan = function.plan(arguments, results)

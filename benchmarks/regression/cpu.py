@@ -12,12 +12,11 @@ from typing import Any
 
 from figures import compile_lowp
 from layer import GROUP, Layer
-from lowp_abi import Device, Module
+from lowp_abi import Device, Module, Tensor
+from regression import Record
 from regression.cases import CASES, Call, Case, make_arguments
 from regression.times import name_of
 from timing import Calls, race
-
-Record = dict[str, Any]
 
 COLD_BYTES, MOST_COPIES = 256 << 20, 32
 MOST_ROWS = 256  # More take long, and show nothing new.
@@ -59,12 +58,11 @@ def _time_case(case: Case, only: Container[str] | None) -> Iterator[Record]:
     if not wanted:
         return
     function = _load(case.source).function()
-    weights = list(make_arguments(function, case.calls[0], weights=True))
-    size = sum(tensor.buffer.size for tensor in weights if tensor and tensor.buffer)
+    arguments: list[Tensor] = []
     copies: list[Any] = []
     for call, record in wanted:
-        parts = zip(weights, make_arguments(function, call, weights=False), strict=True)
-        arguments = [tensor for pair in parts for tensor in pair if tensor]
+        arguments = make_arguments(function, call, arguments)
+        size = sum(one.buffer.size for one in arguments if one.buffer and one.part.use != "plain")
         count = min(-(-COLD_BYTES // size), MOST_COPIES) if size else 1
         copies = copies or [function.prepare(arguments) for _ in range(count)]
         results = case.results(function, arguments)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import json
 import re
 from pathlib import Path
-from typing import Any
 
 from lowp._files import replace_file
-
-Record = dict[str, Any]
+from regression import Record
 
 FOLDER = Path(__file__).resolve().parent / "golden"
 

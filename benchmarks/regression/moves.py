@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
-Record = dict[str, Any]
+from regression import Record
 
 MEANINGS = {
     "threads": "threads in a block",

@@ -8,9 +8,8 @@ from typing import Any
 
 import matplotlib.figure
 
+from regression import Record
 from regression.times import default_cases, peer_cases
-
-Record = dict[str, Any]
 
 COLUMNS = 3
 

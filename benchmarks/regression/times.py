@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
-Record = dict[str, Any]
+from regression import Record
 
 # A GPU replays graphs on its own. A CPU shares its caches and memory with its neighbours.
 GPU_BAND, CPU_BAND = 0.08, 0.25
