@@ -38,7 +38,7 @@ def test_past_a_limit(name):
         f'#s = "{"(" * (1 << 20)}"\nmodule {{\n'
         + "".join(f"func.func private @f{at}() attributes {{a = #s}}\n" for at in range(20))
         + f"{TANH}}}",
-        sum_of_many(100),
+        pytest.param(sum_of_many(100), marks=pytest.mark.slow),
     ],
     ids=[
         "aliases",
