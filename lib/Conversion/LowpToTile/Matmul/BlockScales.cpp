@@ -14,9 +14,9 @@ BlockScales::BlockScales(FunctionLowering &lowering,
                          const plan::ScaledFormat &format,
                          const plan::WeightSource &source,
                          const Weights &operand, StringRef what)
-    : mayBeNegative(format.mayBeNegative(source)), b(lowering.run()),
-      operand(operand), block(format.block),
+    : b(lowering.run()), operand(operand), block(format.block),
       isGathered(format.gathersScales(source)),
+      takesSigns(format.mayBeNegative(source)),
       count(ceilDiv(operand.codes.k(), block)),
       scales(lowering.buffers(source.value)[1]) {
   if (plan::preparesScales(source))
@@ -38,10 +38,18 @@ void BlockScales::prepare(FunctionLowering &lowering,
           return at(host::PreparedOp::create(at, Value(bytes), tag));
         });
   };
+  auto claimSign = [&](Builder &at) {
+    return takesSigns ? at(host::PreparedOp::create(
+                            at, Value(at.i64(4)), "whether any has a sign v1"))
+                      : Expr();
+  };
   Builder &early = lowering.prepare();
   Buffers parts = lowering.prepareBuffers(source.value);
   WeightsInPlace given(early, source, operand.getFormat(), parts);
   Buffer target = claim(early, parts);
+  Expr sign = claimSign(early);
+  if (sign)
+    host::MemsetOp::create(early, sign, early.i64(4), /*value=*/0);
   Exprs sizes = {given.codes.batches.total,
                  ceilDiv(given.codes.rows.total, kChunkRows), target.chunks,
                  early.i64(kChunkBytes)};
@@ -52,13 +60,27 @@ void BlockScales::prepare(FunctionLowering &lowering,
         Expr row =
             at[1] * kChunkRows + at[3] / 16 + at[3] % 16 / kChunkScales * 32;
         Expr k = (at[2] * kChunkScales + at[3] % kChunkScales) * block;
-        return given
-            .gatherParameters(at[0], row, k, mask & (k < given.codes.k().i32()))
-            .scale;
+        Expr scale = given
+                         .gatherParameters(at[0], row, k,
+                                           mask & (k < given.codes.k().i32()))
+                         .scale;
+        if (sign)
+          early.atomic(tile::Combiner::Max,
+                       early.broadcast(early.i32(1), mask.layout()), sign,
+                       early.broadcast(early.i64(0), mask.layout()),
+                       scale.bitcast(early.getI8Type()) < 0);
+        return scale;
       },
       MapRuns::Rarely);
   claim(lowering.unprepare(), lowering.unprepareBuffers(source.value));
+  claimSign(lowering.unprepare());
   scales = claim(b, lowering.buffers(source.value));
+  foundSign = claimSign(b);
+}
+
+Expr BlockScales::mayBeNegative() const {
+  return foundSign ? notEqual(b.loadScalar(foundSign, b.i32(0)), 0)
+                   : b.i1(takesSigns);
 }
 
 void BlockScales::align(FunctionLowering &lowering, StringRef what) {
@@ -159,10 +181,11 @@ std::function<Expr(Expr)> BlockScales::fetcher(const Tiling &tiling,
     Expr mask = hasWholeSteps
                     ? exists
                     : exists & (column < count.i32() - step * perStep);
-    return b(tile::FetchOp::create(
-        b, type,
-        stepped(scales.pointer, b.i64(0), step, b.i64(perStep * pitch)),
-        offsets, mask, kChunkScales));
+    // Were the step added to the base, ptxas would multiply by each row's
+    // stride again in every trip.
+    Expr ahead = step.unsignedTo(b.getI64Type()) * (perStep * pitch);
+    return b(tile::FetchOp::create(b, type, scales.pointer, offsets + ahead,
+                                   mask, kChunkScales));
   };
 }
 

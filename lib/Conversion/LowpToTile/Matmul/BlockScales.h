@@ -31,7 +31,9 @@ public:
   std::function<Expr(Expr)> fetcher(const Tiling &tiling, const Rows &rows,
                                     bool startsChunk) const;
 
-  const bool mayBeNegative;
+  /// Inside a kernel: whether any scale may have a sign. `prepare` finds that
+  /// out for a weight.
+  Expr mayBeNegative() const;
 
 private:
   void prepare(FunctionLowering &lowering, const plan::WeightSource &source);
@@ -41,10 +43,12 @@ private:
   Builder &b;
   const Weights &operand;
   int64_t block;
-  bool isGathered;
+  bool isGathered, takesSigns;
   /// The instruction's scales in a row, as an i64.
   Expr count;
   Buffer scales;
+  /// Points to an i32 that is 0 if no prepared scale has a sign. May be null.
+  Expr foundSign;
 };
 
 } // namespace lowp::matmul

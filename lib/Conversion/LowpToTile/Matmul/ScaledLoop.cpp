@@ -21,7 +21,7 @@ namespace {
 struct ScaledSide {
   const Weights &source;
   Rows rows;
-  bool mayBeNegative;
+  Expr mayBeNegative;
   std::function<Expr(Expr)> fetchCodes, fetchScales;
 };
 
@@ -62,7 +62,7 @@ public:
 private:
   void addSide(const Weights &source, const Rows &rows, bool startsChunk) {
     const BlockScales &scales = work.call.scales[sides.size()];
-    sides.push_back({source, rows, scales.mayBeNegative,
+    sides.push_back({source, rows, scales.mayBeNegative(),
                      source.codes.fetcher(tiling, rows, tiling.w),
                      scales.fetcher(tiling, rows, startsChunk)});
   }
@@ -72,8 +72,9 @@ private:
     for (const ScaledSide &side : sides)
       steps.push_back({side.fetchCodes(step), side.fetchScales(step)});
     for (auto [side, buffers] : llvm::zip_equal(sides, steps))
-      if (side.mayBeNegative)
+      b.when(side.mayBeNegative, [&] {
         tile::FoldSignsOp::create(b, buffers.codes, buffers.scales);
+      });
     if (!tiling.instruction.byGroup())
       for (auto [index, side, buffers] : llvm::enumerate(sides, steps))
         buffers = read(side, buffers, /*isA=*/index != 0);

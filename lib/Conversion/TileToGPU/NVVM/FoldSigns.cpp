@@ -54,7 +54,12 @@ void lower(Thread &thread, FoldSignsOp op) {
                    {words[0] ^ 0x88888888, words[1] ^ 0x88888888});
     });
   };
-  b.when(notEqual(all & 0x80808080, 0), [&] {
+  // Lanes that branch together let ptxas keep the loop around this in uniform
+  // registers.
+  Value found = NVVM::VoteSyncOp::create(b, b.getI1Type(), b.i32(-1),
+                                         notEqual(all & 0x80808080, 0),
+                                         NVVM::VoteSyncKind::any);
+  b.when(b(found), [&] {
     b.stride(b.i32(0), b.i32(chunks * kLaneBytes), b.i32(1), fold);
     thread.assembly("fence.proxy.async.shared::cta;", "", 0, {},
                     /*hasEffects=*/true);

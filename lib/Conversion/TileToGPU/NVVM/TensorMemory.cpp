@@ -183,13 +183,22 @@ static Expr descriptorOf(Expr start, uint64_t rest) {
          static_cast<int64_t>(rest | kDescriptorVersion);
 }
 
+/// One fence serves all that a thread issues between two waits.
+static void fenceAfterWait(Thread &thread, Operation *op) {
+  Operation *before = op->getPrevNode();
+  while (before && isMemoryEffectFree(before))
+    before = before->getPrevNode();
+  if (!isa_and_present<CopyScalesOp, IssueMmaOp>(before))
+    perform(thread, kAfterWait);
+}
+
 /// A chunk is 32 rows of 16 bytes, with no swizzle, and each warp's rows of
 /// tensor memory get a copy.
 void lower(Thread &thread, CopyScalesOp op) {
   constexpr uint64_t kEightRowsApart = uint64_t{8} << 32;
   SharedType type = op.getSource().getType();
   Expr start = describeStart(thread, op.getSource(), thread.b.i32(0));
-  perform(thread, kAfterWait);
+  fenceAfterWait(thread, op);
   int64_t column = 0;
   for (int64_t scale = 0; scale < type.getShape()[2]; scale += kChunkScales)
     for (int64_t row = 0; row < type.getShape()[1];
@@ -241,7 +250,7 @@ void lower(Thread &thread, IssueMmaOp op) {
   std::string text = llvm::formatv(
       "tcgen05.mma.cta_group::1.{0} [$0], {1}, $2, $3, {2}$4;", row.spelling,
       aBuffer ? "$1" : "[$1]", row.scaleBlock ? "[$5], [$6], " : "");
-  perform(thread, kAfterWait);
+  fenceAfterWait(thread, op);
   for (int64_t k = 0; k < op.getDepth(); k += row.k()) {
     Coord inA = along(3, 2, k) + op.getAOrigin();
     Coord inB = along(3, op.getTransposed() ? 1 : 2, k) + op.getBOrigin();

@@ -28,15 +28,31 @@ public:
               const ProductPlan &plan)
       : Role(b, rings, slice), plan(plan) {}
 
-  /// Unless its lanes must fold signs together, one of them does everything.
-  void emit(Block &compute) {
-    if (compute.walk([](FoldSignsOp) { return WalkResult::interrupt(); })
-            .wasInterrupted())
-      return visitAll(compute);
+  /// For where the lanes must fold signs together.
+  void emitInAllLanes(Block &compute) { visitAll(compute); }
+
+  /// For where no sign is to be folded. ptxas then keeps the whole loop in
+  /// uniform registers.
+  void emitInOneLane(Block &compute) {
     inOneLane([&] {
       isAlone = true;
       visitAll(compute);
     });
+  }
+
+  /// Computes a value ahead of all loops. Null if it depends on one.
+  Expr computeAhead(Value value, Block &compute) {
+    if (copies.contains(value) ||
+        !compute.getParent()->isAncestor(value.getParentRegion()))
+      return copyOf(value);
+    Operation *op = value.getDefiningOp();
+    if (!op || op->getNumRegions() != 0 ||
+        !llvm::all_of(op->getOperands(), [&](Value operand) {
+          return static_cast<bool>(computeAhead(operand, compute));
+        }))
+      return {};
+    b.clone(*op, copies);
+    return copyOf(value);
   }
 
 private:
@@ -51,9 +67,9 @@ private:
     openSlots(op);
     if (slice.around.contains(op))
       copyControl(op);
-    else if (slice.ops.contains(op) || isa<FoldSignsOp>(op))
+    else if (slice.ops.contains(op) || (isa<FoldSignsOp>(op) && !isAlone))
       b.clone(*op, copies);
-    else if (isForProducts(op))
+    else if (isa<GroupMmaOp>(op) && isForProducts(op))
       issue(cast<GroupMmaOp>(op));
     for (const std::function<void()> &close : closers.lookup(op))
       close();
@@ -67,7 +83,7 @@ private:
     if (isAlone)
       return body();
     if (!elected || elected->getBlock() != b.getInsertionBlock() ||
-        elected->getNextNode())
+        std::next(elected->getIterator()) != b.getInsertionPoint())
       elected =
           scf::IfOp::create(b, ElectOp::create(b), /*withElseRegion=*/false);
     OpBuilder::InsertionGuard guard(b);
@@ -169,7 +185,20 @@ private:
 
 void emitProductRole(Builder &b, Rings &rings, const Slice &slice,
                      const ProductPlan &plan, Block &compute) {
-  ProductRole(b, rings, slice, plan).emit(compute);
+  auto role = [&] { return ProductRole(b, rings, slice, plan); };
+  // Whether any fold can run. With no products, the role has no use for one
+  // lane.
+  Expr folds = b.i1(false);
+  compute.walk([&](FoldSignsOp op) {
+    auto guard = dyn_cast<scf::IfOp>(op->getParentOp());
+    Expr runs;
+    if (guard && guard.thenBlock() == op->getBlock() && !plan.fillings.empty())
+      runs = role().computeAhead(guard.getCondition(), compute);
+    folds = folds | (runs ? runs : b.i1(true));
+  });
+  b.when(
+      folds, [&] { role().emitInAllLanes(compute); },
+      [&] { role().emitInOneLane(compute); });
 }
 
 } // namespace lowp::tile
