@@ -32,7 +32,9 @@ include(Lowp)
 
 add_subdirectory(include/lowp)
 add_subdirectory(lib)
-add_subdirectory(python)
+if(NOT LOWP_SANITIZE) # The interpreter would need the sanitizers' runtime.
+  add_subdirectory(python)
+endif()
 if(NOT SKBUILD) # A wheel has only the package.
   add_subdirectory(tools)
   include(Install)

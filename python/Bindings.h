@@ -54,6 +54,7 @@ inline void *aligned(void *memory) {
 }
 
 void bindDLPack(nb::module_ &module);
+void bindRepeat(nb::module_ &module);
 void bindXla(nb::module_ &module);
 
 } // namespace lowp::python

@@ -16,7 +16,7 @@ execute_process(
   OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
 nanobind_add_module(lowp_python NB_DOMAIN lowp NB_SUPPRESS_WARNINGS
-                    DLPack.cpp Loaded.cpp Native.cpp Xla.cpp)
+                    DLPack.cpp Loaded.cpp Native.cpp Repeat.cpp Xla.cpp)
 target_include_directories(lowp_python SYSTEM PRIVATE ${jaxlib}/include)
 target_link_libraries(lowp_python PRIVATE lowp_compiler lowp_runtime)
 set_target_properties(lowp_python PROPERTIES OUTPUT_NAME _native

@@ -1,19 +1,18 @@
 //===- Native.cpp - The C API as the module lowp._native ------------------===//
 //
-// It adds no rule of its own, but for when a call repeats another.
-// lowp/_native.pyi has the types, and lowp/_calls.py is its main user. An array
-// comes as an address, so the caller keeps it alive.
+// It adds no rule of its own. lowp/_native.pyi has the types, and
+// lowp/_calls.py is its main user. An array comes as an address, so the caller
+// keeps it alive.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Bindings.h"
+#include "Values.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
 #include <span>
 
 using namespace lowp::python;
@@ -21,20 +20,9 @@ using namespace lowp::python;
 namespace {
 
 using Diagnostics = Handle<LowpDiagnostics, lowpDestroyDiagnostics>;
-using Weights = Handle<LowpWeights, lowpDestroyWeights>;
 using Results = Handle<LowpResults, lowpDestroyResults>;
 
-using Numbers = std::vector<int64_t>;
-/// The address, the sizes and the strides in bits.
-using View = std::tuple<uintptr_t, Numbers, Numbers>;
-
 } // namespace
-
-/// A message may quote bytes of the source that are not UTF-8.
-static nb::object decode(const char *text) {
-  return nb::steal(
-      PyUnicode_DecodeUTF8(text, std::strlen(text), "backslashreplace"));
-}
 
 static const char *toCString(const std::string &text) {
   if (text.find('\0') != std::string::npos)
@@ -54,14 +42,6 @@ static LowpBytes toBytes(const nb::bytes &bytes) {
   return {bytes.data(), static_cast<int64_t>(bytes.size())};
 }
 
-static LowpArray toArray(const View &view) {
-  const auto &[address, sizes, strides] = view;
-  if (sizes.size() != strides.size())
-    throw nb::value_error("an array needs one stride for each size");
-  return {reinterpret_cast<void *>(address), std::ssize(sizes), sizes.data(),
-          strides.data()};
-}
-
 static std::vector<LowpArray> toArrays(const std::vector<View> &views) {
   std::vector<LowpArray> arrays;
   arrays.reserve(views.size());
@@ -72,19 +52,6 @@ static std::vector<LowpArray> toArrays(const std::vector<View> &views) {
 
 static Numbers toNumbers(const int64_t *numbers, int64_t count) {
   return {numbers, numbers + count};
-}
-
-static nb::tuple toOutcome(LowpStatus status,
-                           const LowpDiagnostics *diagnostics,
-                           nb::handle value) {
-  nb::list reported;
-  for (int64_t index = 0;
-       const LowpDiagnostic *item = lowpGetDiagnostic(diagnostics, index);
-       ++index)
-    reported.append(nb::make_tuple(static_cast<int>(item->severity),
-                                   decode(item->message), item->line,
-                                   item->column));
-  return nb::make_tuple(static_cast<int>(status), reported, value);
 }
 
 /// Runs `body` without the GIL, and returns its status, its diagnostics and, if
@@ -237,120 +204,6 @@ static nb::tuple invoke(const Program &program, const std::vector<View> &views,
       });
 }
 
-namespace {
-
-/// Calls a program again on arguments like those of an earlier call, and with
-/// no Python code. An array is alike if it has the same dtype, shape and
-/// strides, and a QTensor if it is unchanged.
-class Repeat {
-public:
-  /// For an array its dtype, or else a QTensor's stamp; and its views.
-  using Argument = std::tuple<bool, nb::object, std::vector<View>>;
-  /// The shape and the dtype, and the view of an array that has those.
-  using Result = std::tuple<nb::object, nb::object, View>;
-
-  /// `report` takes the outcome of a call that has something to say.
-  Repeat(Program program, const std::optional<Weights> &weights,
-         std::vector<Argument> arguments, std::vector<Result> results,
-         nb::object report)
-      : program(std::move(program)),
-        weights(weights ? weights->pointer : nullptr), hasWeights(weights),
-        arguments(std::move(arguments)), results(std::move(results)),
-        report(std::move(report)) {}
-
-  /// Returns None unless `given` is alike.
-  nb::object run(const nb::tuple &given) const {
-    const std::shared_ptr<LowpWeights> held = weights.lock();
-    std::vector<LowpArray> parts;
-    parts.reserve(4 * (arguments.size() + results.size()));
-    if ((hasWeights && !held) || !bind(given, parts))
-      return nb::none();
-    const int64_t count = std::ssize(parts);
-    const nb::object made = nb::steal(PyTuple_New(std::ssize(results)));
-    for (Py_ssize_t index = 0; const auto &[shape, dtype, view] : results) {
-      nb::object array = empty(shape, dtype);
-      parts.push_back(toArray(view));
-      parts.back().data = interfaceOf(array).data;
-      PyTuple_SetItem(made.ptr(), index++, array.release().ptr());
-    }
-    const std::unique_ptr<LowpDiagnostics, decltype(&lowpDestroyDiagnostics)>
-        log(lowpCreateDiagnostics(), lowpDestroyDiagnostics);
-    const LowpStatus status = [&] {
-      const nb::gil_scoped_release release;
-      return lowpInvokeInto(program.get(), held.get(), count, parts.data(),
-                            std::ssize(results), parts.data() + count,
-                            log.get());
-    }();
-    if (lowpGetDiagnostic(log.get(), 0))
-      report(toOutcome(status, log.get(), nb::none()));
-    return results.size() == 1 ? nb::borrow(PyTuple_GetItem(made.ptr(), 0))
-                               : made;
-  }
-
-private:
-  /// The start of the struct behind NumPy's `__array_struct__`.
-  struct Interface {
-    int two, rank;
-    char kind;
-    int itemSize, flags;
-    const Py_ssize_t *sizes, *strides;
-    void *data;
-  };
-
-  bool bind(const nb::tuple &given, std::vector<LowpArray> &parts) const {
-    if (given.size() != arguments.size())
-      return false;
-    for (size_t index = 0; const auto &[isArray, mark, views] : arguments) {
-      const nb::object value = given[index++];
-      if (isArray ? !value.type().is(ndarray) ||
-                        !nb::getattr(value, dtypeName).is(mark)
-                  : !nb::getattr(value, stampName, nb::none()).is(mark))
-        return false;
-      for (const View &view : views)
-        parts.push_back(toArray(view));
-      if (!isArray)
-        continue;
-      LowpArray &part = parts.back();
-      const nb::object owner = nb::getattr(value, interfaceName);
-      const Interface &own = fromCapsule(owner);
-      if (own.rank != part.rank)
-        return false;
-      for (int axis = 0; axis < own.rank; ++axis)
-        if (own.sizes[axis] != part.sizes[axis] ||
-            8 * own.strides[axis] != part.bitStrides[axis])
-          return false;
-      part.data = own.data;
-    }
-    return true;
-  }
-
-  static const Interface &fromCapsule(nb::handle capsule) {
-    return *static_cast<Interface *>(
-        PyCapsule_GetPointer(capsule.ptr(), nullptr));
-  }
-  /// Its sizes and strides do not outlive this call.
-  Interface interfaceOf(nb::handle array) const {
-    return fromCapsule(nb::getattr(array, interfaceName));
-  }
-  static nb::object intern(const char *name) {
-    return nb::steal(PyUnicode_InternFromString(name));
-  }
-
-  Program program;
-  /// They go when the QTensor that they come from does.
-  std::weak_ptr<LowpWeights> weights;
-  bool hasWeights;
-  std::vector<Argument> arguments;
-  std::vector<Result> results;
-  nb::object report;
-  nb::object ndarray = nb::module_::import_("numpy").attr("ndarray");
-  nb::object empty = nb::module_::import_("numpy").attr("empty");
-  nb::object dtypeName = intern("dtype"), stampName = intern("_stamp"),
-             interfaceName = intern("__array_struct__");
-};
-
-} // namespace
-
 static nb::tuple readResult(const Results &results, int64_t part,
                             const View &view) {
   const LowpArray to = toArray(view);
@@ -412,11 +265,7 @@ NB_MODULE(_native, module) {
   const nb::class_<Program> program(module, "Program");
   const nb::class_<Weights> weights(module, "Weights");
   const nb::class_<Results> results(module, "Results");
-  nb::class_<Repeat>(module, "Repeat")
-      .def(nb::init<Program, const std::optional<Weights> &,
-                    std::vector<Repeat::Argument>, std::vector<Repeat::Result>,
-                    nb::object>())
-      .def("run", &Repeat::run);
+  bindRepeat(module);
   bindDLPack(module);
   bindXla(module);
   module.def("targets", listTargets);

@@ -30,4 +30,11 @@ target_compile_definitions(PromotionTest PRIVATE LOWP_ROOT="${PROJECT_SOURCE_DIR
 lowp_unit_test(SearchTest Driver/SearchTest.cpp LINK LowpDriver)
 target_compile_definitions(SearchTest PRIVATE LOWP_ROOT="${PROJECT_SOURCE_DIR}")
 
+if(LOWP_SANITIZE) # pytest builds this program against the usual library.
+  add_executable(c-client CAPI/Inputs/client.c)
+  target_link_libraries(c-client PRIVATE lowp_compiler)
+  set_target_properties(c-client PROPERTIES LINKER_LANGUAGE CXX)
+  add_test(NAME c-client COMMAND sh -c "rm -rf cache && $<TARGET_FILE:c-client> cache")
+endif()
+
 add_subdirectory(Fuzz)

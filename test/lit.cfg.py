@@ -20,6 +20,8 @@ config.test_exec_root = str(build / "test")
 config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), config.llvm_tools_dir, config.environment["PATH"]]
 )
+if config.lowp_sanitize:
+    config.available_features.add("sanitizers")
 config.substitutions += [
     ("%python", f'"{source / ".venv/bin/python"}"'),
     ("%plugin", f'"{build / "lib/libLowpPlugin.so"}"'),

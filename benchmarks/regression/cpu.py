@@ -13,18 +13,20 @@ from typing import Any
 from figures import compile_lowp
 from layer import GROUP, Layer
 from lowp_abi import Device, Module, Tensor
-from regression import Record
+from regression import Record, yardsticks
 from regression.cases import CASES, Call, Case, make_arguments
 from regression.times import name_of
 from timing import Calls, race
 
 COLD_BYTES, MOST_COPIES = 256 << 20, 32
 MOST_ROWS = 256  # More take long, and show nothing new.
-ROUNDS, TURN = 7, 0.03
+ROUNDS, TURN = 7, 0.02
 
 
-def _microseconds(calls: Calls) -> float:
-    return 1e3 * race({"job": calls}, ROUNDS, TURN)["job"]
+def _microseconds(calls: Calls) -> Record:
+    times = race({"job": calls, **yardsticks.jobs()}, ROUNDS, TURN)
+    job, *others = (1e3 * time for time in times.values())
+    return {"microseconds": job, "yardsticks": others}
 
 
 def _describe(kernel: str, call: Call, layer: Layer | None) -> Record:
@@ -33,7 +35,8 @@ def _describe(kernel: str, call: Call, layer: Layer | None) -> Record:
 
 
 def _timed(record: Record, calls: Calls, weight_bytes: int) -> Record:
-    record["microseconds"] = time = _microseconds(calls)
+    record |= _microseconds(calls)
+    time = record["microseconds"]
     if "m" in record:
         m, n, k = (record[side] for side in "mnk")
         record["gb_per_s"] = (weight_bytes + 2 * m * (n + k)) / time / 1e3
@@ -90,7 +93,7 @@ def _time_peers(layer: Layer, calls: list[Call]) -> Iterator[Record]:
         for name, multiply, weights, size in peers:
             jobs = [partial(multiply, x, *w) for w in weights[: None if call.rows <= 16 else 2]]
             yield _timed(_describe(name, call, layer), jobs, size)
-    time = _microseconds([torch.ones(COLD_BYTES // 4).sum])
+    time = _microseconds([torch.ones(COLD_BYTES // 4).sum])["microseconds"]
     yield {"kernel": "copy", "ok": True, "microseconds": time, "gb_per_s": COLD_BYTES / time / 1e3}
 
 

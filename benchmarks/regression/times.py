@@ -33,26 +33,45 @@ def name_of(case: Record) -> str:
 
 
 def summarize(results: Record) -> Record:
+    cases = {name_of(case): case for case in default_cases(results)}
     return {
         "device": results["device"],
         "target": results["target"],
         "band": CPU_BAND if results["target"].startswith("cpu") else GPU_BAND,
-        "microseconds": {
-            name_of(case): round(case["microseconds"], 2) for case in default_cases(results)
+        "microseconds": {name: round(case["microseconds"], 2) for name, case in cases.items()},
+        "yardsticks": {
+            name: [round(time, 1) for time in case["yardsticks"]]
+            for name, case in cases.items()
+            if "yardsticks" in case
         },
     }
 
 
+def _pace(golden: Record, now: Record, name: str, ratio: float) -> float:
+    """How much of a case's `ratio` the machine accounts for.
+
+    A kernel is bound by some mix of the yardsticks, so any factor between theirs may be its own.
+    """
+    pairs = zip(*(each["yardsticks"].get(name, ()) for each in (golden, now)), strict=True)
+    paces: list[float] = [new / old for old, new in pairs] or [1]
+    return min(max(ratio, min(paces)), max(paces))
+
+
 def outside(golden: Record, results: Record) -> dict[str, str]:
     """What is wrong with each case. A faster one is named too, so that its gain is kept."""
-    old, new = golden["microseconds"], summarize(results)["microseconds"]
+    now = summarize(results)
+    old, new = golden["microseconds"], now["microseconds"]
     found = {}
     for name in old | new:
         if name not in new:
             found[name] = "has no time now: it failed, or did not run"
         elif name not in old:
             found[name] = "has no recorded time"
-        elif max(ratio := new[name] / old[name], 1 / ratio) > 1 + golden["band"]:
+        else:
+            pace = _pace(golden, now, name, new[name] / old[name])
+            ratio, band = new[name] / old[name] / pace, golden["band"]
             way = f"{ratio - 1:.0%} slower" if ratio > 1 else f"{1 / ratio - 1:.0%} faster"
-            found[name] = f"{old[name]} -> {new[name]} us, {way}; the band is {golden['band']:.0%}"
+            way += f" once the machine's own factor of {pace:.2f} is taken out" * (pace != 1)
+            if max(ratio, 1 / ratio) > 1 + band:
+                found[name] = f"{old[name]} -> {new[name]} us, {way}; the band is {band:.0%}"
     return found

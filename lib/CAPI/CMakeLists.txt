@@ -1,6 +1,7 @@
 add_library(lowp_compiler SHARED
   Array.cpp BuildId.cpp Cache.cpp DeviceCompile.cpp DeviceExecutor.cpp Diagnostics.cpp
-  Parse.cpp Program.cpp ReferenceExecutor.cpp Rules.cpp Signature.cpp Trial.cpp Tune.cpp)
+  Parse.cpp Placement.cpp Program.cpp ReferenceExecutor.cpp Rules.cpp Signature.cpp Trial.cpp
+  Tune.cpp)
 # Its users see only C, so MLIR's flags and libraries stay private.
 target_precompile_headers(lowp_compiler REUSE_FROM LowpPrecompiled)
 target_link_libraries(lowp_compiler PRIVATE LowpDriver LowpReference lowp_runtime)

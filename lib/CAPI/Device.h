@@ -19,22 +19,15 @@ struct LoadedModule {
 /// This processor, or the first GPU of the target's make, or null.
 const LowpDevice *findDevice(llvm::StringRef target);
 
-/// What some calls in a row did.
-struct Measurement {
-  /// The schedules that one launches.
-  std::string schedules;
-  /// The mean, without copies to and from the device.
-  double seconds = 0;
-};
+LowpStatus refuseWithoutGpu(bool isAmd, Log log);
 
-/// `executor` is on a device. There is a call for each of `weights`, and all
-/// but the first are timed.
-LowpStatus measure(const Executor &executor, llvm::ArrayRef<Array> arrays,
-                   llvm::ArrayRef<const LowpWeights *> weights,
-                   Measurement &measurement, Log log);
+/// Takes the simulator if `gpu` is null or, where there is a choice, unfit.
+LowpStatus placeOnGpu(const LowpDevice *gpu, bool isAmd,
+                      LowpPlacement placement, LoadedModule &loaded, Log log);
+LowpStatus placeOnCpu(LoadedModule &loaded, Log log);
 
 /// Calls the module's only function, moving arrays to the device and back.
-std::unique_ptr<Executor> makeDeviceExecutor(LoadedModule loaded);
+std::unique_ptr<KernelExecutor> makeDeviceExecutor(LoadedModule loaded);
 
 } // namespace lowp::capi
 

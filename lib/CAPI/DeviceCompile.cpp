@@ -1,4 +1,5 @@
-//===- DeviceCompile.cpp - Picks a device, compiles and loads -------------===//
+//===- DeviceCompile.cpp - From a parsed function to an executor of kernels
+//-===//
 
 #include "Cache.h"
 #include "Device.h"
@@ -17,49 +18,6 @@
 using namespace mlir;
 using namespace lowp;
 using namespace lowp::capi;
-
-namespace {
-/// The first device of a kind, or why there is none.
-struct OpenedDevice {
-  explicit OpenedDevice(LowpDeviceKind kind) {
-    if (lowpOpenDevice(kind, 0, &device) != LOWP_OK)
-      problem = lowpLastError();
-  }
-
-  LowpDevice *device = nullptr;
-  std::string problem;
-};
-} // namespace
-
-template <LowpDeviceKind Kind>
-static const OpenedDevice &getDevice() {
-  static const OpenedDevice opened(Kind);
-  return opened;
-}
-
-static const OpenedDevice &getGpu(bool isAmd) {
-  return isAmd ? getDevice<LOWP_DEVICE_AMD_GPU>()
-               : getDevice<LOWP_DEVICE_GPU>();
-}
-
-static const OpenedDevice &getSimulator(bool isAmd) {
-  return isAmd ? getDevice<LOWP_DEVICE_AMD_SIMULATOR>()
-               : getDevice<LOWP_DEVICE_SIMULATOR>();
-}
-
-const LowpDevice *capi::findDevice(StringRef target) {
-  return lookupCpu(target) ? getDevice<LOWP_DEVICE_CPU>().device
-                           : getGpu(lookupTarget(target)->isAmd()).device;
-}
-
-const char *lowpDefaultTarget() {
-  for (const bool isAmd : {false, true})
-    if (const TargetInfo *target =
-            chooseTarget(lowpDeviceArchitecture(getGpu(isAmd).device));
-        target && (!isAmd || canLinkCodeObjects()))
-      return target->name.data();
-  return "cpu";
-}
 
 /// LLVM's registry of targets has no lock, so it is filled before any use.
 static void registerLlvmTargets() {
@@ -157,48 +115,9 @@ compileThroughCache(Parsed parsed, StringRef source,
   return object;
 }
 
-static LowpStatus loadOnDevice(const LowpDevice *device, LoadedModule &loaded) {
-  // The simulator answers for the architecture of the module loaded last.
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  LowpModule *module = nullptr;
-  LOWP_TRY(lowpLoad(device, loaded.descriptor.get(), &module));
-  loaded.device = device;
-  loaded.module.reset(module);
-  return LOWP_OK;
-}
-
-/// Loads on `gpu` unless that is null or, where there is a choice, unfit.
-static LowpStatus place(const LowpDevice *gpu, bool isAmd,
-                        LowpPlacement placement, LoadedModule &loaded,
-                        Log log) {
-  if (gpu) {
-    const LowpStatus status = loadOnDevice(gpu, loaded);
-    if (status == LOWP_OK && *lowpLoadNote(loaded.module.get()))
-      log.add(LOWP_WARNING, lowpLoadNote(loaded.module.get()));
-    if (status != LOWP_INCOMPATIBLE || placement == LOWP_ON_GPU)
-      return log.check(status);
-    log.add(LOWP_REMARK,
-            Twine("this runs on the simulator: ") + lowpLastError());
-  }
-  if (!getSimulator(isAmd).device)
-    return log.fail(LOWP_NO_DEVICE, getSimulator(isAmd).problem);
-  loaded.isSimulated = true;
-  return log.check(loadOnDevice(getSimulator(isAmd).device, loaded));
-}
-
-static LowpStatus placeOnCpu(LoadedModule &loaded, Log log) {
-  loaded.isOnCpu = true;
-  LOWP_TRY(
-      log.check(loadOnDevice(getDevice<LOWP_DEVICE_CPU>().device, loaded)));
-  if (*lowpLoadNote(loaded.module.get()))
-    log.add(LOWP_WARNING, lowpLoadNote(loaded.module.get()));
-  return LOWP_OK;
-}
-
 LowpStatus capi::makeKernelExecutor(Parsed parsed, StringRef source,
                                     const LowpCompileOptions &options,
-                                    std::unique_ptr<Executor> &executor,
+                                    std::unique_ptr<KernelExecutor> &executor,
                                     Log log) {
   const CpuInfo *cpu = lookupCpu(options.target);
   if (cpu && options.placement == LOWP_ON_GPU)
@@ -218,10 +137,9 @@ LowpStatus capi::makeKernelExecutor(Parsed parsed, StringRef source,
   const LowpDevice *gpu =
       cpu || !isPlaced || options.placement == LOWP_ON_SIMULATOR
           ? nullptr
-          : getGpu(isAmd).device;
+          : findDevice(options.target);
   if (!gpu && options.placement == LOWP_ON_GPU)
-    return log.fail(LOWP_NO_DEVICE,
-                    "cannot use a GPU: " + getGpu(isAmd).problem);
+    return refuseWithoutGpu(isAmd, log);
   Assembler assembler{.isWanted = gpu || (!cpu && !isPlaced)};
   if (assembler.isWanted && !isAmd)
     if (llvm::Error error =
@@ -251,7 +169,7 @@ LowpStatus capi::makeKernelExecutor(Parsed parsed, StringRef source,
   loaded.isSimulated = emulates;
   if (isPlaced)
     LOWP_TRY(cpu ? placeOnCpu(loaded, log)
-                 : place(gpu, isAmd, options.placement, loaded, log));
+                 : placeOnGpu(gpu, isAmd, options.placement, loaded, log));
   executor = makeDeviceExecutor(std::move(loaded));
   executor->info.wasCached = wasCached;
   return LOWP_OK;

@@ -135,7 +135,7 @@ struct ReadyCall {
   LowpCall call{};
 };
 
-class DeviceExecutor final : public Executor {
+class DeviceExecutor final : public KernelExecutor {
 public:
   explicit DeviceExecutor(LoadedModule module)
       : loaded(std::move(module)), entry(loaded.descriptor->entries[0]) {
@@ -155,7 +155,7 @@ public:
                  Log log) const override;
   LowpStatus measure(ArrayRef<Array> arrays,
                      ArrayRef<const LowpWeights *> weights,
-                     Measurement &measurement, Log log) const;
+                     Measurement &measurement, Log log) const override;
 
 private:
   LowpStatus setUp(ArrayRef<Array> arrays, const LowpWeights &weights,
@@ -332,13 +332,7 @@ LowpStatus DeviceExecutor::measure(ArrayRef<Array> arrays,
   return LOWP_OK;
 }
 
-LowpStatus lowp::capi::measure(const Executor &executor, ArrayRef<Array> arrays,
-                               ArrayRef<const LowpWeights *> weights,
-                               Measurement &measurement, Log log) {
-  return static_cast<const DeviceExecutor &>(executor).measure(
-      arrays, weights, measurement, log);
-}
-
-std::unique_ptr<Executor> lowp::capi::makeDeviceExecutor(LoadedModule loaded) {
+std::unique_ptr<KernelExecutor>
+lowp::capi::makeDeviceExecutor(LoadedModule loaded) {
   return std::make_unique<DeviceExecutor>(std::move(loaded));
 }

@@ -55,6 +55,22 @@ public:
   LowpProgramInfo info{};
 };
 
+/// What some calls in a row did.
+struct Measurement {
+  /// The schedules that one launches.
+  std::string schedules;
+  /// The mean, without copies to and from the device.
+  double seconds = 0;
+};
+
+class KernelExecutor : public Executor {
+public:
+  /// There is a call for each of `weights`, and all but the first are timed.
+  virtual LowpStatus measure(llvm::ArrayRef<Array> arrays,
+                             llvm::ArrayRef<const LowpWeights *> weights,
+                             Measurement &measurement, Log log) const = 0;
+};
+
 /// An element of less than 8 bits has a byte there.
 Array viewTensor(reference::Tensor tensor);
 
@@ -63,7 +79,8 @@ std::unique_ptr<Executor> makeReferenceExecutor(Parsed parsed);
 /// `options` has a known GPU or CPU target and a source name.
 LowpStatus makeKernelExecutor(Parsed parsed, llvm::StringRef source,
                               const LowpCompileOptions &options,
-                              std::unique_ptr<Executor> &executor, Log log);
+                              std::unique_ptr<KernelExecutor> &executor,
+                              Log log);
 
 } // namespace lowp::capi
 

@@ -6,7 +6,6 @@
 #include "lowp/Pipeline/Registration.h"
 #include "lowp/Support/Source.h"
 #include "lowp/Target/Targets.h"
-#include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
 
 #include <cstring>
@@ -59,7 +58,7 @@ LowpStatus capi::parseEntry(StringRef source, const LowpCompileOptions &options,
   const ScopedDiagnosticHandler handler = log.listen(*parsed.context);
   auto files = std::make_shared<llvm::SourceMgr>();
   files->AddNewSourceBuffer(std::move(*text), SMLoc());
-  parsed.module = parseSourceFile<ModuleOp>(files, parsed.context.get());
+  parsed.module = parseSource(files, *parsed.context);
   if (!parsed.module)
     return LOWP_INVALID_ARGUMENT;
 

@@ -19,16 +19,21 @@ const char *lowpGetTarget(int64_t index) {
   return index == 0 ? "ref" : knownTargets()[index - 1].name.data();
 }
 
-/// The reference runs some functions that no kernel does.
-static LowpStatus
-makeCpuOrReferenceExecutor(Parsed parsed, StringRef source,
-                           const LowpCompileOptions &options,
-                           std::unique_ptr<Executor> &executor, Log log) {
+/// The reference runs some functions that no kernel does, if `mayFallBack`.
+static LowpStatus makeExecutor(Parsed parsed, StringRef source,
+                               const LowpCompileOptions &options,
+                               bool mayFallBack,
+                               std::unique_ptr<Executor> &executor, Log log) {
+  if (StringRef(options.target) == "ref") {
+    executor = makeReferenceExecutor(std::move(parsed));
+    return LOWP_OK;
+  }
   LowpDiagnostics reported;
+  std::unique_ptr<KernelExecutor> kernels;
   const LowpStatus status = makeKernelExecutor(std::move(parsed), source,
-                                               options, executor, &reported);
-  const bool fallsBack =
-      status == LOWP_INVALID_ARGUMENT && options.placement == LOWP_ON_ANY;
+                                               options, kernels, &reported);
+  executor = std::move(kernels);
+  const bool fallsBack = mayFallBack && status == LOWP_INVALID_ARGUMENT;
   for (const LowpDiagnostic &item : reported.entries)
     if (!fallsBack)
       log.add(item.severity, item.message, item.file, item.line, item.column);
@@ -64,14 +69,10 @@ LowpStatus lowpCompile(LowpBytes source, const LowpCompileOptions *options,
   LOWP_TRY(signature.describe(parsed.function, log));
 
   std::unique_ptr<Executor> executor;
-  if (StringRef(complete.target) == "ref")
-    executor = makeReferenceExecutor(std::move(parsed));
-  else if (options->target || !lookupCpu(complete.target))
-    LOWP_TRY(
-        makeKernelExecutor(std::move(parsed), text, complete, executor, log));
-  else
-    LOWP_TRY(makeCpuOrReferenceExecutor(std::move(parsed), text, complete,
-                                        executor, log));
+  const bool mayFallBack = !options->target && lookupCpu(complete.target) &&
+                           complete.placement == LOWP_ON_ANY;
+  LOWP_TRY(makeExecutor(std::move(parsed), text, complete, mayFallBack,
+                        executor, log));
   const Signature &kept = executor->signature = std::move(signature);
   LowpProgramInfo &info = executor->info;
   info.name = kept.name.c_str();

@@ -2,7 +2,6 @@
 
 #include "Trial.h"
 
-#include "Device.h"
 #include "lowp/Dialect/Plan/Transforms/Tuning.h"
 #include "lowp/Reference/Check.h"
 #include "lowp/Reference/Signature.h"
@@ -65,7 +64,7 @@ struct Loaded {
     return executor->prepare(arrays, weights.emplace_back(), log);
   }
 
-  std::shared_ptr<Executor> executor;
+  std::shared_ptr<KernelExecutor> executor;
   std::vector<std::unique_ptr<LowpWeights>> weights;
 };
 
@@ -106,6 +105,8 @@ public:
     return measured.seconds;
   }
 
+  void freeMemory() override { timed.weights.clear(); }
+
 private:
   LowpStatus makeCopies(Log log);
   Error run(size_t size, int64_t count, Measurement &measured);
@@ -138,7 +139,7 @@ LowpStatus Loaded::compile(const Trial &trial, StringRef tuning,
   plan::attachTuning(*parsed.module, tuning, "in memory", /*device=*/"");
   Signature signature;
   LOWP_TRY(signature.describe(parsed.function, log));
-  std::unique_ptr<Executor> made;
+  std::unique_ptr<KernelExecutor> made;
   LOWP_TRY(makeKernelExecutor(std::move(parsed), trial.source, trial.options,
                               made, log));
   executor = std::move(made);
@@ -152,8 +153,11 @@ LowpStatus DeviceContender::makeCopies(Log log) {
            timed.executor->signature.arguments.parts, trial.inputs.front()))
     if (part.use == LOWP_USE_WEIGHT)
       bytes += tensor.size() * part.bits / 8;
-  while (bytes > 0 && std::ssize(timed.weights) < kMostCopies &&
-         std::ssize(timed.weights) * bytes < kColdBytes)
+  const int64_t copies =
+      bytes > 0
+          ? std::min(llvm::divideCeilSigned(kColdBytes, bytes), kMostCopies)
+          : 1;
+  while (std::ssize(timed.weights) < copies)
     LOWP_TRY(timed.addWeights(viewInputs(trial, 0), log));
   return LOWP_OK;
 }
@@ -163,8 +167,8 @@ Error DeviceContender::run(size_t size, int64_t count, Measurement &measured) {
   while (std::ssize(weights) <= count)
     weights.push_back(timed.weights[nextCopy++ % timed.weights.size()].get());
   return attempt([&](Log log) {
-    return measure(*timed.executor, viewInputs(trial, size), weights, measured,
-                   log);
+    return timed.executor->measure(viewInputs(trial, size), weights, measured,
+                                   log);
   });
 }
 

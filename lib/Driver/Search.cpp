@@ -13,7 +13,7 @@ using namespace lowp;
 
 static constexpr int kFirstRounds = 3;
 /// Where a contender's memory happens to lie slows all its calls alike, so a
-/// final has heats, each with both sides made anew.
+/// final has heats, in each of which both sides take memory anew.
 static constexpr int kHeats = 7, kHeatRounds = 3;
 static constexpr int kFinalRounds = kHeats * kHeatRounds;
 /// One of two equals wins this many in 1 of 1,300 finals, or in 1 of 16 if a
@@ -116,12 +116,17 @@ static Error addRounds(Contender &holder, Contender &rival, int rounds,
 static Expected<Races> runFinal(const Search &search, const Tuning &holder,
                                 const Tuning &rival, ArrayRef<size_t> sizes) {
   Races races = startRaces(sizes);
-  for (const int heat : seq(kHeats)) {
-    std::array<std::unique_ptr<Contender>, 2> sides;
-    for (const int side : {heat % 2, 1 - (heat % 2)})
-      if (Error error =
-              search.compile(side ? rival : holder).moveInto(sides[side]))
-        return error;
+  std::array<std::unique_ptr<Contender>, 2> sides;
+  for (const int side : {0, 1})
+    if (Error error =
+            search.compile(side ? rival : holder).moveInto(sides[side]))
+      return error;
+  // A heat's rounds are odd, so the sides take turns at being first to
+  // allocate.
+  static_assert(kHeatRounds % 2 == 1);
+  for ([[maybe_unused]] const int heat : seq(kHeats)) {
+    for (const std::unique_ptr<Contender> &side : sides)
+      side->freeMemory();
     if (Error error = addRounds(*sides[0], *sides[1], kHeatRounds, races))
       return error;
   }

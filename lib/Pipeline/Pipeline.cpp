@@ -82,6 +82,11 @@ void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
 }
 
 namespace {
+struct TargetFlag : PassPipelineOptions<TargetFlag> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("A GPU such as sm_80")};
+};
+
 struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   Option<std::string> target{*this, "target",
                              llvm::cl::desc("A GPU such as sm_80, or cpu")};
@@ -96,11 +101,11 @@ void registerPipelines() {
       [](OpPassManager &pm, const PipelineFlags &flags) {
         buildPipeline(pm, {flags.target, flags.tuning});
       });
-  PassPipelineRegistration<PipelineFlags>(
+  PassPipelineRegistration<TargetFlag>(
       "lowp-lower-kernels",
       "The second half of --lowp-pipeline: from tile kernels to NVVM, or for "
       "AMD's targets to ROCDL",
-      [](OpPassManager &pm, const PipelineFlags &flags) {
+      [](OpPassManager &pm, const TargetFlag &flags) {
         buildKernelPipeline(pm, flags.target);
       });
 }

@@ -1,1 +1,1 @@
-lowp_library(LowpSupport Limits.cpp Npy.cpp Source.cpp Tuning.cpp)
+lowp_library(LowpSupport Limits.cpp Npy.cpp Parse.cpp Source.cpp Tuning.cpp)

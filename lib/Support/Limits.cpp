@@ -7,18 +7,11 @@
 #include "llvm/ADT/StringMap.h"
 
 using namespace llvm;
+using namespace lowp;
 
-static constexpr size_t kMaxBrackets = 200, kMaxDepth = 2000;
 static constexpr size_t kMaxNumberLength = 4096, kMaxResultDigits = 5;
-/// Beyond the length of the whole text.
-static constexpr size_t kMaxAliasGrowth = 16 << 20;
 
 namespace {
-
-/// How deep and how long an alias is, with those in it written out.
-struct Extent {
-  size_t depth = 0, length = 0;
-};
 
 /// Reads only as much of the grammar as tells how deep a tree will be.
 class LimitScanner {

@@ -146,6 +146,25 @@ def test_times_have_a_band_on_both_sides(now, words, tmp_path, monkeypatch, caps
     assert words in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("time", "yardsticks", "words"),
+    [
+        (160, [16, 20], ""),
+        (100, [16, 20], ""),
+        (160, [10, 20], "60% slower; the band"),
+        (200, [16, 24], "25% slower once the machine's own factor of 1.60 is taken out"),
+        (100, [15, 40], "50% faster once the machine's own factor of 1.50"),
+    ],
+)
+def test_a_machine_that_has_slowed_is_no_regression(time, yardsticks, words):
+    runs = results(lowp=100), results(lowp=time)
+    for run, own in zip(runs, ([10, 20], yardsticks), strict=True):
+        run["stages"]["lowp"]["cases"][0]["yardsticks"] = own
+    found = "".join(times.outside(times.summarize(runs[0]), runs[1]).values())
+    assert words in found
+    assert bool(found) == bool(words)
+
+
 def test_every_recorded_device_has_its_own_band():
     paths = list((golden.FOLDER / "times").glob("*.json"))
     assert paths

@@ -52,6 +52,7 @@ struct MadeUp final : Contender {
            std::exp(bias + (world.noise * drawNormal()) +
                     (world.drift * static_cast<double>(world.turns++)));
   }
+  void freeMemory() override { bias = world.placement * drawNormal(); }
   World &world;
   std::string schedule;
   double bias = world.placement * drawNormal();

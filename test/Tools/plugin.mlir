@@ -1,5 +1,8 @@
 // The stock mlir-opt reads lowp's IR and runs its passes, as lowp-opt does.
 
+// It has no runtime for them.
+// UNSUPPORTED: sanitizers
+
 // RUN: not mlir-opt %s 2>&1 | FileCheck %s --check-prefix=WITHOUT
 // WITHOUT: error: {{.*}}lowp
 

@@ -11,7 +11,6 @@
 #include "lowp/Target/Hsaco.h"
 #include "lowp/Target/Targets.h"
 
-#include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/Timing.h"
 #include "llvm/Support/Signals.h"
@@ -87,7 +86,7 @@ OwningOpRef<ModuleOp> Source::load(StringRef path) {
     return nullptr;
   }
   files->AddNewSourceBuffer(std::move(*text), SMLoc());
-  return parseSourceFile<ModuleOp>(files, &context);
+  return parseSource(files, context);
 }
 
 RaiseFlags::RaiseFlags(llvm::cl::OptionCategory &category)

@@ -28,6 +28,8 @@ public:
   virtual llvm::Error check(size_t size) = 0;
   /// The mean seconds of a call, over one short turn.
   virtual llvm::Expected<double> time(size_t size) = 0;
+  /// Only `time` may follow, which takes memory anew.
+  virtual void freeMemory() = 0;
 };
 
 struct Search {

@@ -3,8 +3,10 @@
 #ifndef LOWP_SUPPORT_SOURCE_H
 #define LOWP_SUPPORT_SOURCE_H
 
+#include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SourceMgr.h"
 
 #include <memory>
 
@@ -26,6 +28,17 @@ cleanSource(std::unique_ptr<llvm::MemoryBuffer> file);
 llvm::Expected<std::string> cleanText(llvm::StringRef bytes,
                                       llvm::StringRef path,
                                       llvm::StringRef whatBinaryIs);
+
+/// Parses and verifies what `loadSource` gave, which is the main file of
+/// `files`. Bytecode that nests as deeply is refused here. Null after a
+/// diagnostic.
+mlir::OwningOpRef<mlir::ModuleOp>
+parseSource(const std::shared_ptr<llvm::SourceMgr> &files,
+            mlir::MLIRContext &context);
+
+/// Only refuses such bytecode, for a tool that leaves parsing to MLIR.
+llvm::Error checkBytecodeLimits(llvm::MemoryBufferRef file,
+                                const mlir::DialectRegistry &registry);
 
 } // namespace lowp
 

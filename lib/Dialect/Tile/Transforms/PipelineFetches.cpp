@@ -38,11 +38,11 @@ namespace lowp::tile {
 
 namespace {
 
+/// The ring of a loop's fetches, whichever way its slots are filled.
 class PipelinedLoop {
 public:
-  PipelinedLoop(scf::ForOp loop, int64_t stages, bool hasCopies)
-      : loop(loop), stages(stages), hasCopies(hasCopies),
-        b(loop.getLoc(), OpBuilder(loop)) {
+  PipelinedLoop(scf::ForOp loop, int64_t stages)
+      : loop(loop), stages(stages), b(loop.getLoc(), OpBuilder(loop)) {
     for (Operation &op : *loop.getBody()) {
       if (!isa<FetchOp, StageOp>(op))
         continue;
@@ -50,7 +50,104 @@ public:
       slotBytes += llvm::alignTo(fetchedType(&op).getBytes(), kSharedAlignment);
     }
   }
+  virtual ~PipelinedLoop() = default;
 
+  LogicalResult run() {
+    if (failed(analyze()))
+      return failure();
+    if (fetches.empty())
+      return success();
+    ring = b.allocBytes(stages * slotBytes);
+    begin = b(loop.getLowerBound());
+    step = b(loop.getStep());
+    rewrite();
+    for (auto [fetch, offset] : fetches)
+      eraseWithSources(fetch);
+    return success();
+  }
+
+protected:
+  struct Trip {
+    IRMapping values;
+    Value exists;
+  };
+
+  virtual void rewrite() = 0;
+
+  /// `loaded` is what `kept` is in that trip, if it is known.
+  Trip tripOf(Expr index, ArrayRef<Expr> loaded = {}) {
+    Trip trip{{}, index < b(loop.getUpperBound())};
+    trip.values.map(loop.getInductionVar(), Value(index));
+    for (auto [value, copy] : llvm::zip(kept, loaded))
+      trip.values.map(value, Value(copy));
+    return trip;
+  }
+
+  /// Before the loop: calls `fill` for all slots but one. It is rolled up,
+  /// since unrolling it only lengthens the compile.
+  void fillAhead(function_ref<Trip(Expr)> load,
+                 function_ref<void(Trip &, Expr)> fill) {
+    b.loop(b.i32(0), b.i32(stages - 1), {}, [&](Expr stage, const Exprs &) {
+      Trip trip = load(begin + step * stage.to(step.type()));
+      fill(trip, stage * slotBytes);
+      return Exprs();
+    });
+  }
+
+  Exprs firstSlots() { return {b.i32(0), b.i32((stages - 1) * slotBytes)}; }
+
+  /// Makes the loop carry `initial`, which starts with the byte offsets of the
+  /// slots that it reads and fills, and moves to the start of its body.
+  Exprs carry(ArrayRef<Expr> initial, bool swapsSlots) {
+    IRRewriter rewriter(b);
+    auto advanceSlots = [&](OpBuilder &at, Location,
+                            ArrayRef<BlockArgument> slots) {
+      b.restoreInsertionPoint(at.saveInsertionPoint());
+      Expr next = b(slots[0]) + slotBytes;
+      SmallVector<Value> yielded = {
+          swapsSlots ? b(slots[1])
+                     : select(equal(next, stages * slotBytes), b.i32(0), next),
+          slots[0]};
+      llvm::append_range(yielded, slots.drop_front(2));
+      return yielded;
+    };
+    loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
+        rewriter, llvm::to_vector_of<Value>(initial),
+        /*replaceInitOperandUsesInLoop=*/false, advanceSlots));
+    b.setInsertionPointToStart(loop.getBody());
+    return b(ValueRange(loop.getRegionIterArgs().take_back(initial.size())));
+  }
+
+  Expr indexAhead() { return b(loop.getInductionVar()) + step * (stages - 1); }
+
+  void readFrom(Expr slot) {
+    for (auto [fetch, offset] : fetches)
+      fetch->getResult(0).replaceAllUsesWith(
+          b.view(ring, slot + offset, fetchedType(fetch)));
+  }
+
+  void writeStaged(Trip &trip, Expr slot) {
+    for (Operation *op : late)
+      b.clone(*op, trip.values);
+    for (auto [op, offset] : fetches)
+      if (auto stage = dyn_cast<StageOp>(op))
+        WriteOp::create(b, trip.values.lookupOrDefault(stage.getValue()),
+                        b.view(ring, slot + offset, stage.getType()));
+  }
+
+  scf::ForOp loop;
+  int64_t stages;
+  Builder b;
+  /// Each fetch or stage, and its byte offset in a slot.
+  SmallVector<std::pair<Operation *, int64_t>> fetches;
+  int64_t slotBytes = 0;
+  /// The ops that compute their operands, in order.
+  SmallVector<Operation *> early, late;
+  /// What the early ops give to the others.
+  SmallVector<Value> kept;
+  Expr ring, begin, step;
+
+private:
   /// Finds the ops of the body that the fetches' operands come from.
   LogicalResult analyze() {
     FailureOr<Slice> slice =
@@ -83,97 +180,82 @@ public:
           kept.push_back(result);
     return success();
   }
+};
 
-  void rewrite() {
-    if (fetches.empty())
-      return;
-    ring = b.allocBytes(stages * slotBytes);
-    Expr begin = b(loop.getLowerBound()), step = b(loop.getStep());
-    // Rolled up, since unrolling it only lengthens the compile. All copies are
-    // under way before a staged tile waits for its loads.
-    auto fill = [&](auto start) {
-      b.loop(b.i32(0), b.i32(stages - 1), {}, [&](Expr stage, const Exprs &) {
-        Trip trip = loadTrip(begin + step * stage.to(step.type()));
-        (this->*start)(trip, stage * slotBytes);
-        return Exprs();
-      });
-    };
-    if (hasCopies)
-      fill(&PipelinedLoop::startCopies);
-    if (llvm::any_of(llvm::make_first_range(fetches), llvm::IsaPred<StageOp>))
-      fill(&PipelinedLoop::writeStaged);
-
-    // The loop carries the byte offsets of the slots that it reads and fills.
-    SmallVector<Value> initial = {b.i32(0), b.i32((stages - 1) * slotBytes)};
-    if (!hasCopies)
-      llvm::append_range(initial, loadInBranch(begin + step * (stages - 1)));
-    IRRewriter rewriter(b);
-    auto advanceSlots = [&](OpBuilder &at, Location,
-                            ArrayRef<BlockArgument> slots) {
-      b.restoreInsertionPoint(at.saveInsertionPoint());
-      Expr next = b(slots[0]) + slotBytes;
-      SmallVector<Value> yielded = {
-          !hasCopies && stages == 2
-              ? b(slots[1])
-              : select(equal(next, stages * slotBytes), b.i32(0), next),
-          slots[0]};
-      llvm::append_range(yielded, slots.drop_front(2));
-      return yielded;
-    };
-    loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
-        rewriter, initial,
-        /*replaceInitOperandUsesInLoop=*/false, advanceSlots));
-    Exprs carried =
-        b(ValueRange(loop.getRegionIterArgs().take_back(initial.size())));
-
-    b.setInsertionPointToStart(loop.getBody());
-    if (hasCopies)
-      WaitOp::create(b, stages - 2);
-    BarrierOp::create(b, /*shared_only=*/!hasCopies);
-    Expr index = b(loop.getInductionVar()) + step * (stages - 1);
-    Operation *yield = loop.getBody()->getTerminator();
-    Trip ahead = hasCopies ? loadTrip(index)
-                           : tripOf(index, ArrayRef(carried).drop_front(2));
-    if (hasCopies) {
-      startCopies(ahead, carried[1]);
-    } else {
-      writeStaged(ahead, carried[1]);
-      yield->setOperands(yield->getNumOperands() - kept.size(), kept.size(),
-                         llvm::to_vector_of<Value>(loadInBranch(index + step)));
-    }
-    for (auto [fetch, offset] : fetches)
-      fetch->getResult(0).replaceAllUsesWith(
-          b.view(ring, carried[0] + offset, fetchedType(fetch)));
-    b.setInsertionPoint(yield);
-    if (hasCopies)
-      writeStaged(ahead, carried[1]);
-    for (auto [fetch, offset] : fetches)
-      eraseWithSources(fetch);
-  }
+/// With asynchronous copies.
+class CopyingLoop final : public PipelinedLoop {
+public:
+  using PipelinedLoop::PipelinedLoop;
 
 private:
-  struct Trip {
-    IRMapping values;
-    Value exists;
-  };
+  void rewrite() override {
+    // All copies are under way before a staged tile waits for its loads.
+    auto load = [&](Expr index) { return loadTrip(index); };
+    fillAhead(load, [&](Trip &trip, Expr slot) { startCopies(trip, slot); });
+    if (llvm::any_of(llvm::make_first_range(fetches), llvm::IsaPred<StageOp>))
+      fillAhead(load, [&](Trip &trip, Expr slot) { writeStaged(trip, slot); });
 
-  /// `loaded` is what `kept` is in that trip, if it is known.
-  Trip tripOf(Expr index, ArrayRef<Expr> loaded = {}) {
-    Trip trip{{}, index < b(loop.getUpperBound())};
-    trip.values.map(loop.getInductionVar(), Value(index));
-    for (auto [value, copy] : llvm::zip(kept, loaded))
-      trip.values.map(value, Value(copy));
-    return trip;
+    Exprs slots = carry(firstSlots(), /*swapsSlots=*/false);
+    WaitOp::create(b, stages - 2);
+    BarrierOp::create(b, /*shared_only=*/false);
+    Trip ahead = loadTrip(indexAhead());
+    startCopies(ahead, slots[1]);
+    readFrom(slots[0]);
+    b.setInsertionPoint(loop.getBody()->getTerminator());
+    writeStaged(ahead, slots[1]);
   }
 
   Trip loadTrip(Expr index) {
-    if (!hasCopies)
-      return tripOf(index, loadInBranch(index));
     Trip trip = tripOf(index);
     for (Operation *op : early)
       if (auto load = dyn_cast<LoadOp>(b.clone(*op, trip.values)))
         maskLoad(load, trip.exists);
     return trip;
+  }
+
+  /// Starts the copies of a trip, if there is one, as one group.
+  void startCopies(Trip &trip, Expr slot) {
+    for (auto [op, offset] : fetches)
+      if (auto fetch = dyn_cast<FetchOp>(op))
+        CopyAsyncOp::create(b, trip.values.lookupOrDefault(fetch.getBase()),
+                            trip.values.lookupOrDefault(fetch.getOffsets()),
+                            trip.values.lookupOrDefault(Value(fetch.getMask())),
+                            b.view(ring, slot + offset, fetch.getType()),
+                            trip.exists, fetch.getBytes());
+    CommitOp::create(b);
+  }
+
+  /// Keeps a load from running past the last trip.
+  void maskLoad(LoadOp load, Value exists) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(load);
+    Expr mask = b.broadcast(b(exists), layoutOf(load.getOffsets()));
+    load.getMaskMutable().assign(load.getMask() ? mask & b(load.getMask())
+                                                : mask);
+  }
+};
+
+/// Through registers, which carry a trip from its loads to the next barrier.
+class CarryingLoop final : public PipelinedLoop {
+public:
+  using PipelinedLoop::PipelinedLoop;
+
+private:
+  void rewrite() override {
+    fillAhead([&](Expr index) { return tripOf(index, loadInBranch(index)); },
+              [&](Trip &trip, Expr slot) { writeStaged(trip, slot); });
+
+    Exprs initial = firstSlots();
+    initial.append(loadInBranch(begin + step * (stages - 1)));
+    Exprs carried = carry(initial, /*swapsSlots=*/stages == 2);
+    BarrierOp::create(b, /*shared_only=*/true);
+    Expr index = indexAhead();
+    Trip ahead = tripOf(index, ArrayRef(carried).drop_front(2));
+    writeStaged(ahead, carried[1]);
+    Operation *yield = loop.getBody()->getTerminator();
+    yield->setOperands(yield->getNumOperands() - kept.size(), kept.size(),
+                       llvm::to_vector_of<Value>(loadInBranch(index + step)));
+    readFrom(carried[0]);
   }
 
   /// A branch costs less than a mask on each load, and keeps the loads from
@@ -194,49 +276,6 @@ private:
           });
         });
   }
-
-  /// Starts the copies of a trip, if there is one, as one group.
-  void startCopies(Trip &trip, Expr slot) {
-    for (auto [op, offset] : fetches)
-      if (auto fetch = dyn_cast<FetchOp>(op))
-        CopyAsyncOp::create(b, trip.values.lookupOrDefault(fetch.getBase()),
-                            trip.values.lookupOrDefault(fetch.getOffsets()),
-                            trip.values.lookupOrDefault(Value(fetch.getMask())),
-                            b.view(ring, slot + offset, fetch.getType()),
-                            trip.exists, fetch.getBytes());
-    CommitOp::create(b);
-  }
-
-  void writeStaged(Trip &trip, Expr slot) {
-    for (Operation *op : late)
-      b.clone(*op, trip.values);
-    for (auto [op, offset] : fetches)
-      if (auto stage = dyn_cast<StageOp>(op))
-        WriteOp::create(b, trip.values.lookupOrDefault(stage.getValue()),
-                        b.view(ring, slot + offset, stage.getType()));
-  }
-
-  /// Keeps a load from running past the last trip.
-  void maskLoad(LoadOp load, Value exists) {
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPoint(load);
-    Expr mask = b.broadcast(b(exists), layoutOf(load.getOffsets()));
-    load.getMaskMutable().assign(load.getMask() ? mask & b(load.getMask())
-                                                : mask);
-  }
-
-  scf::ForOp loop;
-  int64_t stages;
-  bool hasCopies;
-  Builder b;
-  /// Each fetch or stage, and its byte offset in a slot.
-  SmallVector<std::pair<Operation *, int64_t>> fetches;
-  int64_t slotBytes = 0;
-  /// The ops that compute their operands, in order.
-  SmallVector<Operation *> early, late;
-  /// What the early ops give to the others.
-  SmallVector<Value> kept;
-  Expr ring;
 };
 
 } // namespace
@@ -288,11 +327,10 @@ struct PipelineFetches : impl::PipelineFetchesPassBase<PipelineFetches> {
         loop.emitError("a pipelined loop counts in i32 or i64, not index");
         return signalPassFailure();
       }
-      PipelinedLoop pipelined(loop, stages.getValue().getSExtValue(),
-                              hasCopies);
-      if (failed(pipelined.analyze()))
+      int64_t depth = stages.getValue().getSExtValue();
+      if (failed(hasCopies ? CopyingLoop(loop, depth).run()
+                           : CarryingLoop(loop, depth).run()))
         return signalPassFailure();
-      pipelined.rewrite();
     }
     getOperation().walk(fetchAndWait);
   }
