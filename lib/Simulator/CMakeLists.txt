@@ -5,6 +5,7 @@ add_library(lowp_sim SHARED
   Cluster.cpp
   ControlFlow.cpp
   Decoder.cpp
+  DeviceState.cpp
   Driver/Contexts.cpp
   Driver/Driver.cpp
   Driver/Functions.cpp

@@ -1,39 +1,8 @@
 //===- Extension.cpp - The functions of Simulator.h -----------------------===//
 
-#include "Extension.h"
-
-#include <cstdio>
+#include "DeviceState.h"
 
 namespace lowp::sim {
-
-static thread_local std::string lastError;
-
-int reportCurrentException() noexcept {
-  Status status = Status::Unknown;
-  try {
-    throw;
-  } catch (const Fault &fault) {
-    status = fault.status;
-    lastError = fault.message;
-  } catch (const std::bad_alloc &) {
-    status = Status::OutOfMemory;
-    lastError = "out of memory";
-  } catch (const std::exception &exception) {
-    lastError = exception.what();
-  }
-  std::fprintf(stderr, "lowp simulator: %s\n", lastError.c_str());
-  return getDeviceState().codeOf(status);
-}
-
-extern "C" const char *lowpSimLastError() { return lastError.c_str(); }
-
-Allocation &DeviceState::findBytes(uint64_t address, uint64_t bytes) const {
-  Allocation *allocation = memory.find(address, bytes);
-  if (!allocation)
-    fail(Status::InvalidValue,
-         "out-of-bounds device range: ", memory.describeMiss(address, bytes));
-  return *allocation;
-}
 
 template <typename Body>
 static int withState(Body body) noexcept {

@@ -1,6 +1,7 @@
 # Of lowp, this shares only the PTX simulator's global memory, options and bookkeeping. Of LLVM, it uses only the
 # IR, its parser and its verifier.
 add_library(lowp_sim_amd SHARED
+  ../DeviceState.cpp
   ../Extension.cpp
   ../GlobalMemory.cpp
   ../Options.cpp

@@ -19,17 +19,6 @@ static void checkContextHandle(const Driver &driver, Handle context) {
     fail(Status::InvalidContext, Hex{context}, " is not a context");
 }
 
-void Driver::checkStream(Handle stream) const {
-  constexpr Handle kLastDefaultStream = 2; // Null, legacy and per-thread.
-  if (stream > kLastDefaultStream && !streams.contains(stream))
-    fail(Status::InvalidHandle, Hex{stream}, " is not a stream");
-}
-
-static void checkEventHandle(const Driver &driver, Handle event) {
-  if (!driver.events.contains(event))
-    fail(Status::InvalidHandle, Hex{event}, " is not an event");
-}
-
 extern "C" int cuDevicePrimaryCtxRetain(Handle *context, int device) {
   return callInitialized([&](Driver &driver) {
     checkDeviceOrdinal(device);
@@ -116,16 +105,11 @@ extern "C" int cuCtxSynchronize() {
 }
 
 extern "C" int cuStreamCreate(Handle *stream, unsigned /*flags*/) {
-  return callInContext([&](Driver &driver) {
-    driver.streams.insert(output(stream) = driver.newHandle());
-  });
+  return callInContext([&](Driver &driver) { driver.createStream(stream); });
 }
 
 extern "C" int cuStreamDestroy_v2(Handle stream) {
-  return callInitialized([&](Driver &driver) {
-    if (!driver.streams.erase(stream))
-      fail(Status::InvalidHandle, Hex{stream}, " is not a created stream");
-  });
+  return callInitialized([&](Driver &driver) { driver.destroyStream(stream); });
 }
 
 extern "C" int cuStreamSynchronize(Handle stream) {
@@ -137,21 +121,16 @@ extern "C" int cuStreamQuery(Handle stream) {
 }
 
 extern "C" int cuEventCreate(Handle *event, unsigned /*flags*/) {
-  return callInContext([&](Driver &driver) {
-    driver.events.insert(output(event) = driver.newHandle());
-  });
+  return callInContext([&](Driver &driver) { driver.createEvent(event); });
 }
 
 extern "C" int cuEventDestroy_v2(Handle event) {
-  return callInitialized([&](Driver &driver) {
-    checkEventHandle(driver, event);
-    driver.events.erase(event);
-  });
+  return callInitialized([&](Driver &driver) { driver.destroyEvent(event); });
 }
 
 extern "C" int cuEventRecord(Handle event, Handle stream) {
   return callInitialized([&](Driver &driver) {
-    checkEventHandle(driver, event);
+    driver.checkEvent(event);
     driver.checkStream(stream);
   });
 }

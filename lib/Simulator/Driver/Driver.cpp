@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <unistd.h>
 
 namespace lowp::sim {
 
@@ -22,8 +21,8 @@ void Driver::checkInitialized() const {
 }
 
 uint64_t Driver::totalMemory() const {
-  uint64_t host = uint64_t(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  return std::min(host, uint64_t(device().memoryGiB) << 30);
+  return std::min(DeviceState::totalMemory(), uint64_t(device().memoryGiB)
+                                                  << 30);
 }
 
 namespace {
@@ -98,12 +97,6 @@ extern "C" int cuInit(unsigned flags) {
 
 extern "C" int cuDriverGetVersion(int *version) {
   return call([&](Driver &) { output(version) = 13000; });
-}
-
-void checkDeviceOrdinal(int ordinal) {
-  if (ordinal != 0)
-    fail(Status::InvalidDevice, "there is no device ", ordinal,
-         "; the simulator has only device 0");
 }
 
 extern "C" int cuDeviceGetCount(int *count) {

@@ -1,22 +1,18 @@
 //===- Driver.h - The state behind the driver API -------------------------===//
 //
-// There is one device, whose memory all contexts share. One lock serialises the
-// calls, and work on any stream is done by the time its call returns.
+// All contexts share the device's memory.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef LOWP_LIB_SIMULATOR_DRIVER_DRIVER_H
 #define LOWP_LIB_SIMULATOR_DRIVER_DRIVER_H
 
-#include "../Extension.h"
+#include "../DeviceState.h"
 #include "../Launch.h"
 
 #include <set>
 
 namespace lowp::sim {
-
-/// Handles are numbers that are never reused, so a stale one is caught.
-using Handle = uint64_t;
 
 struct Module {
   std::string text;
@@ -36,19 +32,16 @@ struct LoadedFunction {
 };
 
 struct Driver : DeviceState {
-  static constexpr Handle kPrimaryContext = 0x100;
+  static constexpr Handle kPrimaryContext = kFirstHandle;
 
   /// What device queries describe.
   const Device &device() const {
     return options.device ? *options.device : *latestModuleDevice;
   }
-  Handle newHandle() { return lastHandle += 0x10; }
-  /// The device's memory, or the host's if that is less.
-  uint64_t totalMemory() const;
+  uint64_t totalMemory() const override;
 
   void checkInitialized() const;
   void checkContext() const;
-  void checkStream(Handle stream) const;
   void setOption(std::string_view name, std::string_view value) override {
     options.set(name, value);
   }
@@ -57,19 +50,18 @@ struct Driver : DeviceState {
   bool initialized = false;
   Options options;
   const Device *latestModuleDevice = findDeviceFor(0);
-  Handle lastHandle = kPrimaryContext;
   unsigned primaryRetains = 0;
-  std::set<Handle> contexts{kPrimaryContext}, streams, events;
+  std::set<Handle> contexts{kPrimaryContext};
   std::set<void *> hostAllocations;
   std::map<Handle, Module> modules;
   std::map<Handle, LoadedFunction> functions;
 };
 
 Driver &getDriver();
-void checkDeviceOrdinal(int ordinal);
 Module &findModule(Driver &driver, Handle module);
 /// The device that a module runs on under the current options.
 const Device &playedDevice(const Driver &driver, const Module &module);
+
 template <typename Body>
 int call(Body body) noexcept {
   return callOn(getDriver(), body);

@@ -7,20 +7,12 @@
 
 namespace lowp::sim {
 
-static uint64_t countFreeBytes(const Driver &driver) {
-  return driver.totalMemory() -
-         std::min(driver.totalMemory(), driver.memory.bytesInUse());
-}
-
 extern "C" int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
   return callInContext([&](Driver &driver) {
     uint64_t &result = output(address);
     if (!bytes)
       fail(Status::InvalidValue, "cannot allocate 0 bytes");
-    if (bytes > countFreeBytes(driver))
-      fail(Status::OutOfMemory, "out of memory: ", bytes,
-           " bytes were requested, and ", countFreeBytes(driver), " are free");
-    result = driver.memory.allocate(bytes);
+    result = driver.allocate(bytes);
   });
 }
 
@@ -34,7 +26,7 @@ extern "C" int cuMemFree_v2(uint64_t address) {
 extern "C" int cuMemGetInfo_v2(size_t *free, size_t *total) {
   return callInContext([&](Driver &driver) {
     if (free)
-      *free = countFreeBytes(driver);
+      *free = driver.freeMemory();
     if (total)
       *total = driver.totalMemory();
   });

@@ -51,19 +51,13 @@ extern "C" int hipInit(unsigned flags) {
   });
 }
 
-static void checkOrdinal(int ordinal) {
-  if (ordinal != 0)
-    fail(Status::InvalidDevice, "there is no device ", ordinal,
-         "; the simulator has only device 0");
-}
-
 extern "C" int hipGetDeviceCount(int *count) {
   return call([&](Runtime &) { output(count) = 1; });
 }
 
 extern "C" int hipDeviceGet(int *device, int ordinal) {
   return call([&](Runtime &) {
-    checkOrdinal(ordinal);
+    checkDeviceOrdinal(ordinal);
     output(device) = 0;
   });
 }
@@ -71,12 +65,12 @@ extern "C" int hipDeviceGet(int *device, int ordinal) {
 extern "C" int hipGetDevice(int *device) { return hipDeviceGet(device, 0); }
 
 extern "C" int hipSetDevice(int device) {
-  return call([&](Runtime &) { checkOrdinal(device); });
+  return call([&](Runtime &) { checkDeviceOrdinal(device); });
 }
 
 extern "C" int hipDeviceGetName(char *name, int size, int device) {
   return call([&](Runtime &runtime) {
-    checkOrdinal(device);
+    checkDeviceOrdinal(device);
     std::string text = concat("lowp simulator (", runtime.gpu().target, ")");
     std::snprintf(&output(name), std::max(size, 0), "%s", text.c_str());
   });
@@ -106,7 +100,7 @@ static unsigned readAttribute(const Runtime &runtime, int attribute) {
 
 extern "C" int hipDeviceGetAttribute(int *value, int attribute, int device) {
   return call([&](Runtime &runtime) {
-    checkOrdinal(device);
+    checkDeviceOrdinal(device);
     output(value) = int(readAttribute(runtime, attribute));
   });
 }

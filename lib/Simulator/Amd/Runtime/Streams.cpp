@@ -3,27 +3,15 @@
 #include "Runtime.h"
 
 #include <algorithm>
-#include <unistd.h>
 
 namespace lowp::sim::amd {
-
-void Runtime::checkStream(Handle stream) const {
-  constexpr Handle kLastDefaultStream = 2; // Null, legacy and per-thread.
-  if (stream > kLastDefaultStream && !streams.contains(stream))
-    fail(Status::InvalidHandle, Hex{stream}, " is not a live stream");
-}
 
 /// As in HIP, no bytes give a null pointer.
 extern "C" int hipMalloc(uint64_t *address, size_t bytes) {
   return call([&](Runtime &runtime) {
     output(address) = 0;
-    uint64_t total = uint64_t(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-    uint64_t free = total - std::min(total, runtime.memory.bytesInUse());
-    if (bytes > free)
-      fail(Status::OutOfMemory, "out of memory: ", bytes,
-           " bytes were requested, and ", free, " are free");
     if (bytes)
-      *address = runtime.memory.allocate(bytes);
+      *address = runtime.allocate(bytes);
   });
 }
 
@@ -60,16 +48,11 @@ extern "C" int hipMemsetD8Async(uint64_t to, uint8_t value, size_t count,
 }
 
 extern "C" int hipStreamCreateWithFlags(Handle *stream, unsigned /*flags*/) {
-  return call([&](Runtime &runtime) {
-    runtime.streams.insert(output(stream) = runtime.newHandle());
-  });
+  return call([&](Runtime &runtime) { runtime.createStream(stream); });
 }
 
 extern "C" int hipStreamDestroy(Handle stream) {
-  return call([&](Runtime &runtime) {
-    if (!runtime.streams.erase(stream))
-      fail(Status::InvalidHandle, Hex{stream}, " is not a live stream");
-  });
+  return call([&](Runtime &runtime) { runtime.destroyStream(stream); });
 }
 
 extern "C" int hipStreamSynchronize(Handle stream) {
@@ -78,27 +61,17 @@ extern "C" int hipStreamSynchronize(Handle stream) {
 
 extern "C" int hipDeviceSynchronize() { return hipStreamSynchronize(0); }
 
-static void checkEvent(const Runtime &runtime, Handle event) {
-  if (!runtime.events.contains(event))
-    fail(Status::InvalidHandle, Hex{event}, " is not a live event");
-}
-
 extern "C" int hipEventCreate(Handle *event) {
-  return call([&](Runtime &runtime) {
-    runtime.events.insert(output(event) = runtime.newHandle());
-  });
+  return call([&](Runtime &runtime) { runtime.createEvent(event); });
 }
 
 extern "C" int hipEventDestroy(Handle event) {
-  return call([&](Runtime &runtime) {
-    checkEvent(runtime, event);
-    runtime.events.erase(event);
-  });
+  return call([&](Runtime &runtime) { runtime.destroyEvent(event); });
 }
 
 extern "C" int hipEventRecord(Handle event, Handle stream) {
   return call([&](Runtime &runtime) {
-    checkEvent(runtime, event);
+    runtime.checkEvent(event);
     runtime.checkStream(stream);
   });
 }
