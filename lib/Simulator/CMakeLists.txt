@@ -1,5 +1,6 @@
 # The simulator stands alone: it links neither LLVM nor any other part of lowp.
 add_library(lowp_sim SHARED
+  Banks.cpp
   Block.cpp
   Clocks.cpp
   Cluster.cpp
