@@ -1,6 +1,7 @@
 //===- AttentionOps.cpp - Checks an attention -----------------------------===//
 
 #include "LabelSizes.h"
+#include "Shared.h"
 
 using namespace mlir;
 using namespace lowp;
@@ -146,12 +147,9 @@ static LogicalResult verifyClauses(AttentionOp op) {
 
 static LogicalResult verifyElement(AttentionOp op,
                                    const AttentionOp::Term &term) {
-  Type type = cast<TensorType>(term.value.getType()).getElementType();
-  auto require = [&](bool holds, StringRef choices) -> LogicalResult {
-    if (holds)
-      return success();
-    return op.emitOpError() << term.name << " has elements of type " << type
-                            << " (attention_c7); use " << choices;
+  Type type = getStoredElement(term.value.getType());
+  auto require = [&](bool holds, StringRef choices) {
+    return requireElement(op, term, holds, "attention_c7", choices);
   };
   if (term.name == "lse")
     return require(type.isF32(), "f32");

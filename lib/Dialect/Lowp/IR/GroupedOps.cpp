@@ -25,10 +25,6 @@ struct GroupedTerms {
 };
 } // namespace
 
-static bool isIndexElement(Type type) {
-  return type.isSignlessInteger(32) || type.isSignlessInteger(64);
-}
-
 //===----------------------------------------------------------------------===//
 // Grouped einsum
 //===----------------------------------------------------------------------===//

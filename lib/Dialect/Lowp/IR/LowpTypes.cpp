@@ -1,4 +1,4 @@
-//===- LowpTypes.cpp - The qtensor type and the rule attribute ------------===//
+//===- LowpTypes.cpp - The qtensor type and the enum attributes -----------===//
 
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h"
 

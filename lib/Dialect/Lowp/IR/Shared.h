@@ -11,6 +11,27 @@ namespace lowp {
 mlir::ParseResult parseAccumulateName(mlir::OpAsmParser &parser,
                                       AccumulateAttr &accumulate);
 
+/// Whether `type` is i32 or i64.
+inline bool isIndexElement(mlir::Type type) {
+  return type.isSignlessInteger(32) || type.isSignlessInteger(64);
+}
+
+/// Whether each part of both has the same element type.
+bool haveSameElements(QTensorType lhs, QTensorType rhs);
+
+/// Refuses the elements of `term` unless `holds`. `label` names the constraint,
+/// and `choices` the types that meet it.
+inline mlir::LogicalResult requireElement(mlir::Operation *op,
+                                          const LabelledValue &term, bool holds,
+                                          llvm::StringRef label,
+                                          llvm::StringRef choices) {
+  if (holds)
+    return mlir::success();
+  return op->emitOpError() << term.name << " has elements of type "
+                           << getStoredElement(term.value.getType()) << " ("
+                           << label << "); use " << choices;
+}
+
 /// Checks that an einsum takes each of `types`. `label` names the constraint.
 mlir::LogicalResult verifyEinsumOperands(mlir::TypeRange types,
                                          llvm::StringRef label,

@@ -1,6 +1,7 @@
 //===- TokenOps.cpp - Checks what makes an attention's operands -----------===//
 
 #include "LabelSizes.h"
+#include "Shared.h"
 
 using namespace mlir;
 using namespace lowp;
@@ -15,16 +16,6 @@ static LogicalResult addTerms(LabelSizes &sizes, ArrayRef<LabelledValue> terms,
                              : getTensorShape(term.value.getType()))))
       return failure();
   return success();
-}
-
-static LogicalResult requireElement(Operation *op, const LabelledValue &term,
-                                    bool holds, StringRef rule,
-                                    StringRef choices) {
-  if (holds)
-    return success();
-  return op->emitOpError() << term.name << " has elements of type "
-                           << getStoredElement(term.value.getType()) << " ("
-                           << rule << "); use " << choices;
 }
 
 static bool hasScaledBytes(QTensorType type) {
@@ -100,8 +91,7 @@ static LogicalResult verifyPrepared(PrepareAttentionOp op,
                   QTensorType::kWholeAxis ||
               type.getBlock().back() > 1)) {
     fault = "needs a scale for each token of each head, or a block of * along "
-            "the tokens "
-            "that ends in * or 1";
+            "the tokens that ends in * or 1";
   }
   if (fault.empty())
     return success();
@@ -169,8 +159,7 @@ LogicalResult AppendOp::verify() {
            : !isa<Float16Type, BFloat16Type>(getStoredElement(getType())))
     return emitOpError() << "cannot write to a " << getType()
                          << " (append_c4); use f16, bf16, or a qtensor of "
-                            "f8E4M3FN, f8E5M2 or i8 "
-                            "with scales alone";
+                            "f8E4M3FN, f8E5M2 or i8 with scales alone";
   if (getRule() &&
       (getRule() != Rule::AbsMax || !type || !scalesEachToken(type)))
     return emitOpError(
