@@ -7,7 +7,7 @@
 #ifndef LOWP_LIB_CONVERSION_RAISE_STEPS_H
 #define LOWP_LIB_CONVERSION_RAISE_STEPS_H
 
-#include "Generics.h"
+#include "Elements/Generics.h"
 
 #include "lowp/Conversion/Raise.h"
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h"

@@ -2,7 +2,7 @@
 
 #include "Biases.h"
 
-#include "Generics.h"
+#include "../Elements/Generics.h"
 
 using namespace mlir;
 

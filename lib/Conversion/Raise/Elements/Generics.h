@@ -1,7 +1,7 @@
 //===- Generics.h - Writing linalg.generic ops tersely ----------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_RAISE_GENERICS_H
-#define LOWP_LIB_CONVERSION_RAISE_GENERICS_H
+#ifndef LOWP_LIB_CONVERSION_RAISE_ELEMENTS_GENERICS_H
+#define LOWP_LIB_CONVERSION_RAISE_ELEMENTS_GENERICS_H
 
 #include "Elements.h"
 
@@ -50,4 +50,4 @@ inline char labelOfLoop(unsigned loop) { return static_cast<char>('a' + loop); }
 
 } // namespace lowp::raising
 
-#endif // LOWP_LIB_CONVERSION_RAISE_GENERICS_H
+#endif // LOWP_LIB_CONVERSION_RAISE_ELEMENTS_GENERICS_H

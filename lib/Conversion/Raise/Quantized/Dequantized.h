@@ -1,9 +1,9 @@
 //===- Dequantized.h - An element that is a code times a scale --*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_RAISE_DEQUANTIZED_H
-#define LOWP_LIB_CONVERSION_RAISE_DEQUANTIZED_H
+#ifndef LOWP_LIB_CONVERSION_RAISE_QUANTIZED_DEQUANTIZED_H
+#define LOWP_LIB_CONVERSION_RAISE_QUANTIZED_DEQUANTIZED_H
 
-#include "Ranges.h"
+#include "../Elements/Ranges.h"
 
 namespace lowp::raising {
 
@@ -72,4 +72,4 @@ bool isFixed(Space &space, Node *node);
 
 } // namespace lowp::raising
 
-#endif // LOWP_LIB_CONVERSION_RAISE_DEQUANTIZED_H
+#endif // LOWP_LIB_CONVERSION_RAISE_QUANTIZED_DEQUANTIZED_H

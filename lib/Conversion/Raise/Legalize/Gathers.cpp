@@ -1,6 +1,6 @@
 //===- Gathers.cpp - Ops that place elements, as gathers ------------------===//
 
-#include "Steps.h"
+#include "../Steps.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -1,7 +1,7 @@
 //===- Softmax.h - Weights that are a softmax of products -------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_RAISE_SOFTMAX_H
-#define LOWP_LIB_CONVERSION_RAISE_SOFTMAX_H
+#ifndef LOWP_LIB_CONVERSION_RAISE_ATTENTION_SOFTMAX_H
+#define LOWP_LIB_CONVERSION_RAISE_ATTENTION_SOFTMAX_H
 
 #include "Masks.h"
 
@@ -45,4 +45,4 @@ std::optional<std::array<Node *, 2>> openEinsum(Space &space, Node *load,
 
 } // namespace lowp::raising
 
-#endif // LOWP_LIB_CONVERSION_RAISE_SOFTMAX_H
+#endif // LOWP_LIB_CONVERSION_RAISE_ATTENTION_SOFTMAX_H

@@ -1,7 +1,7 @@
 //===- Polynomial.h - Sizes as sums of products of symbols ------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_RAISE_POLYNOMIAL_H
-#define LOWP_LIB_CONVERSION_RAISE_POLYNOMIAL_H
+#ifndef LOWP_LIB_CONVERSION_RAISE_ELEMENTS_POLYNOMIAL_H
+#define LOWP_LIB_CONVERSION_RAISE_ELEMENTS_POLYNOMIAL_H
 
 #include <cstdint>
 #include <map>
@@ -51,4 +51,4 @@ private:
 
 } // namespace lowp::raising
 
-#endif // LOWP_LIB_CONVERSION_RAISE_POLYNOMIAL_H
+#endif // LOWP_LIB_CONVERSION_RAISE_ELEMENTS_POLYNOMIAL_H

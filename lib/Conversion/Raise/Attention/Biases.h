@@ -1,7 +1,7 @@
 //===- Biases.h - Masks and biases as an attention's one bias ---*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_RAISE_BIASES_H
-#define LOWP_LIB_CONVERSION_RAISE_BIASES_H
+#ifndef LOWP_LIB_CONVERSION_RAISE_ATTENTION_BIASES_H
+#define LOWP_LIB_CONVERSION_RAISE_ATTENTION_BIASES_H
 
 #include "Softmax.h"
 
@@ -24,4 +24,4 @@ std::optional<FilledBias> buildFilledBias(Space &space, Builder &b,
 
 } // namespace lowp::raising
 
-#endif // LOWP_LIB_CONVERSION_RAISE_BIASES_H
+#endif // LOWP_LIB_CONVERSION_RAISE_ATTENTION_BIASES_H

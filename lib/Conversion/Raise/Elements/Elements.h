@@ -12,8 +12,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LOWP_LIB_CONVERSION_RAISE_ELEMENTS_H
-#define LOWP_LIB_CONVERSION_RAISE_ELEMENTS_H
+#ifndef LOWP_LIB_CONVERSION_RAISE_ELEMENTS_ELEMENTS_H
+#define LOWP_LIB_CONVERSION_RAISE_ELEMENTS_ELEMENTS_H
 
 #include "Sizes.h"
 
@@ -162,4 +162,4 @@ private:
 
 } // namespace lowp::raising
 
-#endif // LOWP_LIB_CONVERSION_RAISE_ELEMENTS_H
+#endif // LOWP_LIB_CONVERSION_RAISE_ELEMENTS_ELEMENTS_H

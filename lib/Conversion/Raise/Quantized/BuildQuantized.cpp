@@ -1,7 +1,7 @@
 //===- BuildQuantized.cpp - From codes and scales to a qtensor ------------===//
 
 #include "Dequantized.h"
-#include "Generics.h"
+#include "../Elements/Generics.h"
 
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,6 +1,6 @@
 //===- Foreign.cpp - The fused ops that front ends have -------------------===//
 
-#include "Steps.h"
+#include "../Steps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

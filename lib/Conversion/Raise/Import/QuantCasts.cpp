@@ -1,10 +1,10 @@
-//===- Quant.cpp - Upstream's quant casts, as arithmetic ------------------===//
+//===- QuantCasts.cpp - Upstream's quant casts, as arithmetic -------------===//
 //
 // Upstream's own lowering truncates where `quant.qcast` should round.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Steps.h"
+#include "../Steps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"

@@ -1,8 +1,8 @@
 //===- Attentions.cpp - Matmul, softmax and matmul become an attention ----===//
 
 #include "Biases.h"
-#include "Dequantized.h"
-#include "Steps.h"
+#include "../Quantized/Dequantized.h"
+#include "../Steps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -1,6 +1,6 @@
 //===- Legalize.cpp - Upstream's ops, as the ones that have kernels -------===//
 
-#include "Steps.h"
+#include "../Steps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"

@@ -1,7 +1,7 @@
 //===- Quantizes.cpp - Divide, round and clamp become a quantize ----------===//
 
 #include "Dequantized.h"
-#include "Steps.h"
+#include "../Steps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

@@ -1,7 +1,7 @@
 //===- Ranges.h - What values an element can have ---------------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_RAISE_RANGES_H
-#define LOWP_LIB_CONVERSION_RAISE_RANGES_H
+#ifndef LOWP_LIB_CONVERSION_RAISE_ELEMENTS_RANGES_H
+#define LOWP_LIB_CONVERSION_RAISE_ELEMENTS_RANGES_H
 
 #include "Elements.h"
 
@@ -46,4 +46,4 @@ double findLowerBound(Space &space, Node *node);
 
 } // namespace lowp::raising
 
-#endif // LOWP_LIB_CONVERSION_RAISE_RANGES_H
+#endif // LOWP_LIB_CONVERSION_RAISE_ELEMENTS_RANGES_H

@@ -1,7 +1,7 @@
 //===- Operands.cpp - An einsum takes the codes behind its operands -------===//
 
 #include "Dequantized.h"
-#include "Steps.h"
+#include "../Steps.h"
 
 #include "lowp/Dialect/Lowp/IR/Promotion.h"
 

@@ -1,7 +1,7 @@
 //===- Sizes.h - What is known of a function's dynamic sizes ----*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_RAISE_SIZES_H
-#define LOWP_LIB_CONVERSION_RAISE_SIZES_H
+#ifndef LOWP_LIB_CONVERSION_RAISE_ELEMENTS_SIZES_H
+#define LOWP_LIB_CONVERSION_RAISE_ELEMENTS_SIZES_H
 
 #include "Polynomial.h"
 
@@ -69,4 +69,4 @@ mlir::Value castTo(Builder &b, mlir::Value tensor, mlir::Type type);
 
 } // namespace lowp::raising
 
-#endif // LOWP_LIB_CONVERSION_RAISE_SIZES_H
+#endif // LOWP_LIB_CONVERSION_RAISE_ELEMENTS_SIZES_H

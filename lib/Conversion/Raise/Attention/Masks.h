@@ -1,9 +1,9 @@
 //===- Masks.h - Which keys a query sees ------------------------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_RAISE_MASKS_H
-#define LOWP_LIB_CONVERSION_RAISE_MASKS_H
+#ifndef LOWP_LIB_CONVERSION_RAISE_ATTENTION_MASKS_H
+#define LOWP_LIB_CONVERSION_RAISE_ATTENTION_MASKS_H
 
-#include "Elements.h"
+#include "../Elements/Elements.h"
 
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h"
 
@@ -37,4 +37,4 @@ std::optional<Band> takeBand(Space &space,
 
 } // namespace lowp::raising
 
-#endif // LOWP_LIB_CONVERSION_RAISE_MASKS_H
+#endif // LOWP_LIB_CONVERSION_RAISE_ATTENTION_MASKS_H
