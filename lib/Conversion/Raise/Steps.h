@@ -1,6 +1,7 @@
 //===- Steps.h - The steps of raising and legalizing ------------*- C++ -*-===//
 //
-// A step leaves the ops that it replaces in place and unused, for `cleanUp`.
+// Raise.cpp puts them in order, and Elements/ has what they match and build
+// with. A step leaves the ops that it replaces unused, for `cleanUp`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,7 +23,7 @@ llvm::SmallVector<Op> collect(mlir::Operation *root) {
   return ops;
 }
 
-// Ops of other dialects (Foreign.cpp, Quant.cpp).
+// Ops of other dialects (Import/).
 
 /// Rewrites TOSA's block-scaled ops, `tm_tensor.attention` and JAX's
 /// `block_scaled_dot`. Other TOSA ops are left to upstream's passes.
@@ -31,33 +32,27 @@ mlir::LogicalResult importForeignOps(mlir::ModuleOp module);
 /// Writes `quant`'s casts as arithmetic, and its types as their integers.
 mlir::LogicalResult expandQuantCasts(mlir::ModuleOp module);
 
-// Upstream's ops (Legalize.cpp, Gathers.cpp, SimplifySizes.cpp).
+// Upstream's ops (Legalize/, SimplifySizes.cpp).
 
 /// All of `--lowp-legalize` that hides nothing from raising.
 mlir::LogicalResult expandUpstreamOps(mlir::func::FuncOp function);
 
-/// An affine expression in `arith`. That of loops alone stays easy to match.
-mlir::Value expandAffine(Builder &b, mlir::AffineExpr expr,
-                         mlir::ValueRange dims, mlir::ValueRange symbols);
-
-/// Writes `op` as a gather, if it is one that only places elements.
-void expandPlacement(mlir::Operation *op);
-
-/// Makes kernels compute the scalars that come from a tensor's elements.
-void sinkDeviceScalars(mlir::func::FuncOp function);
-
-/// Reads each input whose map does more than permute by `tensor.extract`.
-void gatherOddlyMappedInputs(mlir::linalg::LinalgOp op);
-
 /// Computes every size from the arguments', and drops the checks that hold.
 void simplifySizes(mlir::func::FuncOp function);
 
-// Raising, in order.
+// Raising, in order (Quantized/, Contractions.cpp, Attention/).
 
-/// With `onlyExact`, it takes only named ops whose products are not rounded.
-void raiseContractions(mlir::func::FuncOp function, bool onlyExact);
+/// Makes a `lowp.quantize` of each division, rounding and clamp that is one.
 void raiseQuantizes(mlir::func::FuncOp function);
+
+/// Makes einsums of linalg's sums of products. With `onlyExact`, it takes only
+/// named ops whose products are not rounded.
+void raiseContractions(mlir::func::FuncOp function, bool onlyExact);
+
+/// Makes a `lowp.attention` of two einsums with a softmax between them.
 void raiseAttentions(mlir::func::FuncOp function, const RaiseOptions &options);
+
+/// Gives each einsum the codes and scales that its operands come from.
 void raiseOperands(mlir::func::FuncOp function, const RaiseOptions &options);
 
 // Tidying (Tidy.cpp, Rows.cpp).

@@ -1,13 +1,11 @@
 //===- Gathers.cpp - Ops that place elements, as gathers ------------------===//
 
-#include "../Steps.h"
+#include "Legalize.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -17,9 +15,7 @@ namespace lowp::raising {
 /// A kernel picks each element of a `tensor.from_elements` with one select.
 static constexpr size_t kMaxListedElements = 256;
 
-using ElementAt = function_ref<Value(Builder &, ArrayRef<Value>)>;
-
-static void replaceByGather(Builder &b, Operation *op, ElementAt elementAt) {
+void replaceByGather(Builder &b, Operation *op, ElementAt elementAt) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   FailureOr<Value> like =
       tensor::getOrCreateDestination(b, b.getLoc(), op->getResult(0));
@@ -31,6 +27,19 @@ static void replaceByGather(Builder &b, Operation *op, ElementAt elementAt) {
                tabulate(b, empty, {}, {}, [&](Builder &inner, ValueRange) {
                  return elementAt(inner, loopIndices(inner, type.getRank()));
                }));
+}
+
+Value asIndex(Builder &b, OpFoldResult number) {
+  return getValueOrCreateConstantIndexOp(b, b.getLoc(), number);
+}
+
+Value isBelow(Builder &b, Value lhs, Value rhs) {
+  return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, lhs, rhs);
+}
+
+void buildAssertion(Builder &b, Value condition, StringRef message) {
+  if (!matchPattern(condition, m_One()))
+    cf::AssertOp::create(b, condition, message);
 }
 
 static Value compareIndices(Builder &b, arith::CmpIPredicate predicate,
@@ -51,18 +60,15 @@ struct Window {
     using enum arith::CmpIPredicate;
     if (llvm::is_contained(getTensorShape(source.getType()), 0))
       return outside;
-    auto valueOf = [&](OpFoldResult number) {
-      return getValueOrCreateConstantIndexOp(b, b.getLoc(), number);
-    };
-    Value zero = valueOf(b.getIndexAttr(0));
+    Value zero = asIndex(b, b.getIndexAttr(0));
     Value inside = arith::ConstantOp::create(b, b.getBoolAttr(true));
     SmallVector<Value> at;
     for (auto [axis, index] : llvm::enumerate(indices)) {
-      Value step = valueOf(steps[axis]);
+      Value step = asIndex(b, steps[axis]);
       Value distance =
-          b.createOrFold<arith::SubIOp>(index, valueOf(offsets[axis]));
+          b.createOrFold<arith::SubIOp>(index, asIndex(b, offsets[axis]));
       Value own = b.createOrFold<arith::DivSIOp>(distance, step);
-      Value fits = compareIndices(b, ult, own, valueOf(sizes[axis]));
+      Value fits = compareIndices(b, ult, own, asIndex(b, sizes[axis]));
       if (!isOneInteger(steps[axis]))
         fits = arith::AndIOp::create(
             b, fits,
@@ -78,25 +84,14 @@ struct Window {
 };
 } // namespace
 
-static Value isBelow(Builder &b, Value lhs, Value rhs) {
-  return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, lhs, rhs);
-}
-
-static void buildAssertion(Builder &b, Value condition, StringRef message) {
-  if (!matchPattern(condition, m_One()))
-    cf::AssertOp::create(b, condition, message);
-}
-
 /// The window of an insertion lies in its destination, and is its source's
 /// size.
 static Value isValidInsertion(Builder &b, tensor::InsertSliceOp op) {
-  auto valueOf = [&](OpFoldResult number) {
-    return getValueOrCreateConstantIndexOp(b, b.getLoc(), number);
-  };
   auto equals = [&](Value lhs, Value rhs) {
     return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, lhs, rhs);
   };
-  Value zero = valueOf(b.getIndexAttr(0)), one = valueOf(b.getIndexAttr(1));
+  Value zero = asIndex(b, b.getIndexAttr(0)),
+        one = asIndex(b, b.getIndexAttr(1));
   Value isValid = buildNumber(b, b.getI1Type(), 1);
   auto add = [&](Value condition) {
     isValid = b.createOrFold<arith::AndIOp>(condition, isValid);
@@ -105,16 +100,16 @@ static Value isValidInsertion(Builder &b, tensor::InsertSliceOp op) {
   for (auto [axis, offset, size, step] : llvm::enumerate(
            op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides())) {
     Value room = b.createOrFold<tensor::DimOp>(op.getDest(), axis),
-          count = valueOf(size);
+          count = asIndex(b, size);
     Value last = b.createOrFold<arith::AddIOp>(
-        valueOf(offset),
+        asIndex(b, offset),
         b.createOrFold<arith::MulIOp>(b.createOrFold<arith::SubIOp>(count, one),
-                                      valueOf(step)));
+                                      asIndex(b, step)));
     add(b.createOrFold<arith::OrIOp>(
         equals(count, zero),
-        b.createOrFold<arith::AndIOp>(isBelow(b, valueOf(offset), room),
+        b.createOrFold<arith::AndIOp>(isBelow(b, asIndex(b, offset), room),
                                       isBelow(b, last, room))));
-    add(isBelow(b, zero, valueOf(step)));
+    add(isBelow(b, zero, asIndex(b, step)));
     if (!op.getDroppedDims()[axis])
       add(equals(count,
                  b.createOrFold<tensor::DimOp>(op.getSource(), sourceAxis++)));
@@ -258,178 +253,6 @@ void expandPlacement(Operation *op) {
             return pickListed(inner, list, at);
           });
       });
-}
-
-//===----------------------------------------------------------------------===//
-// Scalars that only the device has
-//===----------------------------------------------------------------------===//
-
-static void gatherSlice(tensor::ExtractSliceOp op) {
-  Builder b(op.getLoc(), op);
-  replaceByGather(b, op, [&](Builder &inner, ArrayRef<Value> indices) -> Value {
-    auto valueOf = [&](OpFoldResult number) {
-      return getValueOrCreateConstantIndexOp(inner, inner.getLoc(), number);
-    };
-    SmallVector<Value> at;
-    for (auto [axis, offset, step] :
-         llvm::enumerate(op.getMixedOffsets(), op.getMixedStrides())) {
-      at.push_back(valueOf(offset));
-      if (!op.getDroppedDims()[axis])
-        at.back() = inner.createOrFold<arith::AddIOp>(
-            inner.createOrFold<arith::MulIOp>(indices.consume_front(),
-                                              valueOf(step)),
-            at.back());
-    }
-    return tensor::ExtractOp::create(inner, op.getSource(), at);
-  });
-}
-
-void sinkDeviceScalars(func::FuncOp function) {
-  DenseSet<Operation *> onDevice;
-  auto isOnDevice = [&](Value value) {
-    return onDevice.contains(value.getDefiningOp());
-  };
-  for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
-    bool readsOne = llvm::any_of(op.getOperands(), isOnDevice);
-    if (isa<tensor::ExtractOp>(op) ||
-        (readsOne && op.hasTrait<OpTrait::Elementwise>() &&
-         llvm::none_of(op.getResultTypes(), llvm::IsaPred<ShapedType>)))
-      onDevice.insert(&op);
-    Builder b(op.getLoc(), &op);
-    if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
-        slice && readsOne && llvm::none_of(slice.getSizes(), isOnDevice))
-      gatherSlice(slice);
-    if (auto splat = dyn_cast<tensor::SplatOp>(op);
-        splat && isOnDevice(splat.getInput()))
-      replaceByGather(b, splat, [&](Builder &, ArrayRef<Value>) {
-        return splat.getInput();
-      });
-  }
-  if (onDevice.empty())
-    return;
-  for (linalg::LinalgOp op :
-       llvm::to_vector(function.getOps<linalg::LinalgOp>())) {
-    if (llvm::any_of(op->getOperands(), isOnDevice)) {
-      IRRewriter rewriter(op);
-      if (auto generic = linalg::generalizeNamedOp(rewriter, op);
-          succeeded(generic))
-        op = *generic;
-    }
-    auto b = Builder::atBlockBegin(op.getLoc(), op.getBlock());
-    IRMapping copies;
-    auto sink = [&](Value value) {
-      return copySlice(b, value, copies, [&](Operation *from) {
-        return onDevice.contains(from);
-      });
-    };
-    SetVector<Value> captured;
-    getUsedValuesDefinedAbove(op->getRegions(), captured);
-    for (Value value : llvm::make_filter_range(captured, isOnDevice))
-      replaceAllUsesInRegionWith(value, sink(value), op->getRegion(0));
-    for (OpOperand *input : op.getDpsInputOperands())
-      if (isOnDevice(input->get())) {
-        op.getMatchingBlockArgument(input).replaceAllUsesWith(
-            sink(input->get()));
-        Builder outside(op.getLoc(), op);
-        input->set(buildNumber(outside, input->get().getType(), 0));
-      }
-  }
-}
-
-//===----------------------------------------------------------------------===//
-// Inputs under other maps
-//===----------------------------------------------------------------------===//
-
-static bool dividesByPositives(AffineMap map) {
-  bool isValid = true;
-  for (AffineExpr result : map.getResults())
-    result.walk([&](AffineExpr expr) {
-      auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
-      if (!binary || expr.getKind() == AffineExprKind::Add ||
-          expr.getKind() == AffineExprKind::Mul)
-        return;
-      auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
-      isValid &= divisor && divisor.getValue() > 0;
-    });
-  return isValid;
-}
-
-/// Checks the first and the last element that `op` reads of `input`, as
-/// linalg's verifier does for static sizes.
-static void requireEndsInside(Builder &b, linalg::LinalgOp op,
-                              OpOperand &input) {
-  Value zero = arith::ConstantIndexOp::create(b, 0),
-        one = arith::ConstantIndexOp::create(b, 1);
-  Value isEmpty = buildNumber(b, b.getI1Type(), 0),
-        isInside = buildNumber(b, b.getI1Type(), 1);
-  SmallVector<Value> firsts(op.getNumLoops(), zero), lasts;
-  for (unsigned loop : llvm::seq(op.getNumLoops())) {
-    Value operand;
-    unsigned axis = 0;
-    if (failed(op.mapIterationSpaceDimToOperandDim(loop, operand, axis)))
-      return;
-    Value size = b.createOrFold<tensor::DimOp>(operand, axis);
-    isEmpty = b.createOrFold<arith::OrIOp>(isBelow(b, size, one), isEmpty);
-    lasts.push_back(b.createOrFold<arith::SubIOp>(size, one));
-  }
-  for (auto [axis, expr] :
-       llvm::enumerate(op.getMatchingIndexingMap(&input).getResults()))
-    for (ArrayRef<Value> corner :
-         {ArrayRef<Value>(firsts), ArrayRef<Value>(lasts)})
-      isInside = b.createOrFold<arith::AndIOp>(
-          isBelow(b, expandAffine(b, expr, corner, {}),
-                  b.createOrFold<tensor::DimOp>(input.get(), axis)),
-          isInside);
-  buildAssertion(b, b.createOrFold<arith::OrIOp>(isInside, isEmpty),
-                 "an input of a linalg op is too small for its indexing map");
-}
-
-void gatherOddlyMappedInputs(linalg::LinalgOp op) {
-  auto isPlain = [](AffineMap map) {
-    return llvm::all_of(map.getResults(), [](AffineExpr expr) {
-      return isa<AffineDimExpr>(expr) || expr == 0;
-    });
-  };
-  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  SmallVector<AffineMap> plain = llvm::filter_to_vector(maps, isPlain);
-  if (plain.size() == maps.size() || !op.hasPureTensorSemantics() ||
-      !llvm::all_of(maps, dividesByPositives) ||
-      !llvm::all_of(ArrayRef(maps).take_back(op.getNumDpsInits()), isPlain) ||
-      !inversePermutation(concatAffineMaps(plain, op.getContext())))
-    return;
-  Builder b(op.getLoc(), op);
-  SmallVector<Value> inputs;
-  for (OpOperand *input : op.getDpsInputOperands())
-    if (isPlain(op.getMatchingIndexingMap(input)))
-      inputs.push_back(input->get());
-    else if (op.hasDynamicShape())
-      requireEndsInside(b, op, *input);
-  auto body = [&](OpBuilder &builder, Location loc, ValueRange elements) {
-    Builder inner(loc, builder);
-    SmallVector<Value> loops = loopIndices(inner, op.getNumLoops());
-    IRMapping copies;
-    size_t next = 0;
-    for (OpOperand &operand : op->getOpOperands()) {
-      AffineMap map = op.getMatchingIndexingMap(&operand);
-      Value element =
-          isPlain(map)
-              ? elements[next++]
-              : tensor::ExtractOp::create(
-                    inner, operand.get(),
-                    llvm::map_to_vector(map.getResults(), [&](AffineExpr expr) {
-                      return expandAffine(inner, expr, loops, {});
-                    }));
-      copies.map(op.getMatchingBlockArgument(&operand), element);
-    }
-    for (Operation &old : *op.getBlock())
-      inner.clone(old, copies);
-  };
-  op->replaceAllUsesWith(linalg::GenericOp::create(
-      b, op->getResultTypes(), inputs, ValueRange(op.getDpsInits()), plain,
-      op.getIteratorTypesArray(), body));
-  // An assertion in it would keep it alive.
-  if (!isMemoryEffectFree(op))
-    op->erase();
 }
 
 } // namespace lowp::raising

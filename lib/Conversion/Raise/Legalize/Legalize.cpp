@@ -1,9 +1,8 @@
 //===- Legalize.cpp - Upstream's ops, as the ones that have kernels -------===//
 
-#include "../Steps.h"
+#include "Legalize.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -37,40 +36,6 @@ static LogicalResult readResource(arith::ConstantOp op) {
                 type, llvm::map_to_vector(bytes, [](char c) { return c != 0; }))
           : DenseElementsAttr::getFromRawBuffer(type, bytes));
   return success();
-}
-
-Value expandAffine(Builder &b, AffineExpr expr, ValueRange dims,
-                   ValueRange symbols) {
-  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
-  auto dim = binary ? dyn_cast<AffineDimExpr>(binary.getLHS()) : nullptr;
-  auto divisor = binary ? dyn_cast<AffineConstantExpr>(binary.getRHS())
-                        : AffineConstantExpr();
-  if (dim && divisor && divisor.getValue() > 0 &&
-      dims[dim.getPosition()].getDefiningOp<linalg::IndexOp>()) {
-    Value loop = dims[dim.getPosition()];
-    Value by = arith::ConstantIndexOp::create(b, divisor.getValue());
-    if (expr.getKind() == AffineExprKind::FloorDiv)
-      return arith::DivUIOp::create(b, loop, by);
-    if (expr.getKind() == AffineExprKind::Mod)
-      return arith::RemUIOp::create(b, loop, by);
-  }
-  return affine::expandAffineExpr(b, b.getLoc(), expr, dims, symbols);
-}
-
-/// `Join` combines the results of the op's map.
-template <typename Join>
-static void expandAffineOp(Builder &b, Operation *op, AffineMap map) {
-  Value joined;
-  for (AffineExpr expr : map.getResults()) {
-    Value own =
-        expandAffine(b, expr, op->getOperands().take_front(map.getNumDims()),
-                     op->getOperands().drop_front(map.getNumDims()));
-    if (!own)
-      return;
-    joined = joined ? Join::create(b, joined, own) : own;
-  }
-  if (joined)
-    op->getResult(0).replaceAllUsesWith(joined);
 }
 
 /// The scale goes on in f32, so that only the result can leave a 16-bit range.
@@ -195,18 +160,6 @@ static void expandReshapes(func::FuncOp function) {
     replaceValue(b, op,
                  sizes.buildReshape(b, op.getSource(),
                                     sizes.shapeOf(op.getSource()), shape));
-  }
-}
-
-static void expandAffineOps(func::FuncOp function) {
-  for (Operation *op : collect<Operation *>(function)) {
-    Builder b(op->getLoc(), op);
-    if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
-      expandAffineOp<arith::AddIOp>(b, op, apply.getMap());
-    else if (auto least = dyn_cast<affine::AffineMinOp>(op))
-      expandAffineOp<arith::MinSIOp>(b, op, least.getMap());
-    else if (auto most = dyn_cast<affine::AffineMaxOp>(op))
-      expandAffineOp<arith::MaxSIOp>(b, op, most.getMap());
   }
 }
 
