@@ -31,10 +31,8 @@ public:
         !isMemoryEffectFree(op) ||
         !op.getIndexingMapsArray().back().isProjectedPermutation())
       return false;
-    Value sum = op.getRegionOutputArgs().front();
-    Operation *add = op.getBlock()->back().getOperand(0).getDefiningOp();
-    if (!isa_and_present<arith::AddFOp, arith::AddIOp>(add) ||
-        !sum.hasOneUse() || *sum.user_begin() != add)
+    std::optional<Accumulation> body = readAccumulation(op);
+    if (!body || !isa<arith::AddFOp, arith::AddIOp>(body->combiner))
       return false;
     all = (LoopSet{1} << op.getNumLoops()) - 1;
     summed = all & ~loopsIn(op.getIndexingMapsArray().back());
@@ -42,7 +40,7 @@ public:
         slidesWindow())
       return false;
     findLoopsOfValues();
-    Value term = add->getOperand(add->getOperand(0) == sum ? 1 : 0);
+    Value term = body->term;
     for (Operation *cast;
          isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(
              cast = term.getDefiningOp());

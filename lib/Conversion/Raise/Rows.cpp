@@ -102,8 +102,7 @@ static Value buildWithRows(Builder &b, Sizes &sizes, EinsumOp op,
   auto reshaped = cast<EinsumOp>(b.clone(*op));
   reshaped.setEquation(rows + (endsInSum ? "k,nk->" : "k,kn->") + rows + "n");
   reshaped->setOperand(0, x);
-  reshaped.getResult().setType(op.getType().clone(
-      llvm::map_to_vector(shape, std::mem_fn(&Polynomial::staticSize))));
+  reshaped.getResult().setType(op.getType().clone(staticSizes(shape)));
   return reshaped;
 }
 

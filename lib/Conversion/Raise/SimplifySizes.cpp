@@ -42,8 +42,8 @@ private:
       if (std::optional<bool> holds = sizes.decide(number))
         number.replaceAllUsesWith(
             arith::ConstantOp::create(b, b.getBoolAttr(*holds)));
-    if (!(type.isIndex() || type.isInteger(64)) ||
-        number.getDefiningOp<arith::ConstantOp>() || sizes.isOpaque(number))
+    if (!isSizeType(type) || number.getDefiningOp<arith::ConstantOp>() ||
+        sizes.isOpaque(number))
       return;
     number.replaceAllUsesWith(getValueOrCreateCastToIndexLike(
         b, b.getLoc(), type, sizes.buildValue(b, sizes.of(number))));

@@ -1,8 +1,8 @@
 //===- Attentions.cpp - Matmul, softmax and matmul become an attention ----===//
 
-#include "Biases.h"
 #include "../Quantized/Dequantized.h"
 #include "../Steps.h"
+#include "Biases.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -83,8 +83,7 @@ public:
       return softmax.obstacle;
     if (softmax.isNarrow && !options.dropRoundings)
       return "it rounds its logits to 16 bits, and a kernel would not; compute "
-             "the softmax and "
-             "its logits in f32, or pass drop-roundings";
+             "the softmax and its logits in f32, or pass drop-roundings";
     if (!isScaleType(getElementTypeOrSelf(result)) ||
         !std::isfinite(static_cast<float>(softmax.scale)))
       return "its result is not f16, bf16 or f32, or its scale is not finite";
@@ -98,8 +97,7 @@ public:
     if (!llvm::all_of(llvm::seq(3U),
                       [&](unsigned index) { return chooseOperand(index); }))
       return "Q, K and V must be f16 or bf16, or FP8 or int8 codes with a "
-             "scale that is the same "
-             "in a whole token and no zero point";
+             "scale that is the same in a whole token and no zero point";
     for (const Digits *head : {&softmax.channels, &outputs})
       if (int64_t size = space.sizeOf(*head).staticSize();
           size < 1 || size > kMaxRaisedHead)
@@ -139,8 +137,7 @@ public:
       return;
 
     Index layout = order(heads(), queries, outputs);
-    auto shape = llvm::map_to_vector(
-        layout, [&](auto &axis) { return space.sizeOf(axis).staticSize(); });
+    SmallVector<int64_t> shape = staticSizes(space.shapeOf(layout));
     Value none;
     auto op = AttentionOp::create(
         b, RankedTensorType::get(shape, getElementTypeOrSelf(result)), Type(),

@@ -8,8 +8,10 @@ using namespace mlir;
 
 namespace lowp::raising {
 
-static constexpr double kMinusInfinity =
-    -std::numeric_limits<double>::infinity();
+static SmallVector<Node *> nodesOf(ArrayRef<LogitEdit> edits) {
+  return llvm::map_to_vector(edits,
+                             [](const LogitEdit &edit) { return edit.node; });
+}
 
 /// Gives size 1 to each axis along which none of `nodes` varies.
 static void shrinkAxes(Space &space, MutableArrayRef<Digits> axes,
@@ -25,8 +27,7 @@ static void shrinkAxes(Space &space, MutableArrayRef<Digits> axes,
 /// What `edits`, last first, make of a logit of 0.
 static Value applyEdits(Space &space, Builder &b, ArrayRef<LogitEdit> edits,
                         ArrayRef<Digits> axes) {
-  auto nodes = llvm::map_to_vector(
-      edits, [](const LogitEdit &edit) { return edit.node; });
+  SmallVector<Node *> nodes = nodesOf(edits);
   Type f32 = b.getF32Type();
   return space.emit(
       b, nodes, axes, f32, [&](Builder &inner, ValueRange elements) {
@@ -55,8 +56,7 @@ Value buildBias(Space &space, Builder &b, const Softmax &softmax, Index axes) {
     edits.push_back({condition.node, kMinusInfinity, condition.value});
   for (Node *bias : softmax.biases)
     edits.push_back({bias});
-  auto nodes = llvm::map_to_vector(
-      edits, [](const LogitEdit &edit) { return edit.node; });
+  SmallVector<Node *> nodes = nodesOf(edits);
   shrinkAxes(space, axes, nodes);
   if (edits.size() == 1 &&
       (edits[0].fill ? edits[0].keepsIf : isScaleType(nodes[0]->type)))
@@ -76,19 +76,12 @@ Value buildBias(Space &space, Builder &b, const Softmax &softmax, Index axes) {
 
 std::optional<FilledBias> buildFilledBias(Space &space, Builder &b,
                                           const Softmax &softmax, Index axes) {
-  shrinkAxes(space, MutableArrayRef(axes).drop_back(),
-             llvm::map_to_vector(softmax.edits, [](const LogitEdit &edit) {
-               return edit.node;
-             }));
+  shrinkAxes(space, MutableArrayRef(axes).drop_back(), nodesOf(softmax.edits));
   Value logits = applyEdits(space, b, softmax.edits, axes);
   if (!logits)
     return std::nullopt;
   Type f32 = b.getF32Type();
-  Value peaks =
-      reduceRows(b, logits, b.getFloatAttr(f32, kMinusInfinity),
-                 [](Builder &inner, ValueRange x) {
-                   return arith::MaximumFOp::create(inner, x[0], x[1]);
-                 });
+  Value peaks = buildRowMaxima(b, logits);
   Value areHidden =
       mapElements(b, peaks, b.getI1Type(), [&](Builder &inner, ValueRange x) {
         using enum arith::CmpFPredicate;

@@ -125,8 +125,7 @@ private:
     return equal->applies<arith::CmpFOp>() &&
            cast<arith::CmpFOp>(equal->op).getPredicate() ==
                arith::CmpFPredicate::OEQ &&
-           space.numberOf(equal->operands[1]) ==
-               -std::numeric_limits<double>::infinity() &&
+           space.numberOf(equal->operands[1]) == kMinusInfinity &&
            space.areSame(space.unwiden(equal->operands[0]),
                          space.unwiden(logit));
   }
@@ -230,8 +229,7 @@ private:
       Node *next = readStep(logit);
       if (!next && leadsToProduct(logit)) {
         refuse("between the product and the softmax there may be only scales, "
-               "a soft cap, sums with "
-               "a bias, and selects of -1e9 or less");
+               "a soft cap, sums with a bias, and selects of -1e9 or less");
         return true;
       }
       logit = next;

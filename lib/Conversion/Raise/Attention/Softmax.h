@@ -28,7 +28,7 @@ struct Softmax {
   llvm::SmallVector<LogitEdit> edits;
   /// The greatest logit of a hidden key. If it is finite, a row of them has
   /// weights.
-  double hiddenLogit = -std::numeric_limits<double>::infinity();
+  double hiddenLogit = kMinusInfinity;
   /// Whether the logits or the exponentials are rounded to less than f32.
   bool isNarrow = false;
   llvm::StringRef obstacle;

@@ -68,6 +68,10 @@ Polynomial Space::sizeOf(ArrayRef<Digit> digits) const {
   return product;
 }
 
+Shape Space::shapeOf(ArrayRef<Digits> axes) const {
+  return llvm::map_to_vector<4>(axes, [&](auto &axis) { return sizeOf(axis); });
+}
+
 bool Space::canStandAlone(ArrayRef<Digit> digits) const {
   return llvm::none_of(rejoin(digits), [&](Digit digit) {
     std::optional<Digit> parent = infos[digit].parent;

@@ -324,6 +324,17 @@ bool Space::areSame(Node *a, Node *b) {
   return compare(compare, a, b);
 }
 
+std::optional<Accumulation> readAccumulation(linalg::LinalgOp op) {
+  Value accumulator = op.getRegionOutputArgs().front();
+  Operation *combiner = op.getBlock()->back().getOperand(0).getDefiningOp();
+  if (!combiner || combiner->getNumOperands() != 2 ||
+      !accumulator.hasOneUse() || *accumulator.user_begin() != combiner)
+    return std::nullopt;
+  return Accumulation{
+      combiner,
+      combiner->getOperand(combiner->getOperand(0) == accumulator ? 1 : 0)};
+}
+
 std::optional<Reduced> Space::openReduction(Node *node, ArrayRef<Digit> over) {
   node = peel(node);
   auto op = node->loadsFrom<linalg::LinalgOp>();
@@ -341,19 +352,16 @@ std::optional<Reduced> Space::openReduction(Node *node, ArrayRef<Digit> over) {
     shape.push_back(sizes.of(operand, axis));
   }
   std::optional<Index> index = unflatten(Digits(over), shape);
-  Value accumulator = op.getRegionOutputArgs().front();
-  Operation *combiner = op.getBlock()->back().getOperand(0).getDefiningOp();
-  if (!loops || !index || !combiner || combiner->getNumOperands() != 2 ||
-      !accumulator.hasOneUse() || *accumulator.user_begin() != combiner)
+  std::optional<Accumulation> body = readAccumulation(op);
+  if (!loops || !index || !body)
     return std::nullopt;
   for (auto [loop, digits] : llvm::zip_equal(reduced, *index))
     (*loops)[loop] = digits;
-  Node *term = instantiate(
-      op, *loops,
-      combiner->getOperand(combiner->getOperand(0) == accumulator ? 1 : 0));
+  Node *term = instantiate(op, *loops, body->term);
   if (!term)
     return std::nullopt;
-  return Reduced{combiner, load(op.getDpsInits().front(), node->index), term};
+  return Reduced{body->combiner, load(op.getDpsInits().front(), node->index),
+                 term};
 }
 
 } // namespace lowp::raising

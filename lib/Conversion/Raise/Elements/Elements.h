@@ -20,8 +20,12 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 #include <deque>
+#include <limits>
 
 namespace lowp::raising {
+
+inline constexpr double kMinusInfinity =
+    -std::numeric_limits<double>::infinity();
 
 using Digit = unsigned;
 /// An index along one axis, most significant first. An axis of size 1 has none.
@@ -67,6 +71,14 @@ struct Node {
   std::optional<Digits> dependence;
 };
 
+/// A body that yields `combiner` of its accumulator and `term`.
+struct Accumulation {
+  mlir::Operation *combiner;
+  mlir::Value term;
+};
+/// Nothing if the first accumulator of `op` has any other use.
+std::optional<Accumulation> readAccumulation(mlir::linalg::LinalgOp op);
+
 /// A reduction's result is `combiner` over `init` and every `term`.
 struct Reduced {
   mlir::Operation *combiner;
@@ -89,6 +101,7 @@ public:
   bool containsAll(llvm::ArrayRef<Digit> all, llvm::ArrayRef<Digit> some) const;
   bool containsAny(llvm::ArrayRef<Digit> all, llvm::ArrayRef<Digit> some) const;
   Polynomial sizeOf(llvm::ArrayRef<Digit> digits) const;
+  Shape shapeOf(llvm::ArrayRef<Digits> axes) const;
   /// The quotient and the remainder of an index by `low`. With `high`, the size
   /// of the quotient, `low` need not divide the axis.
   std::optional<std::array<Digits, 2>>

@@ -22,18 +22,18 @@ public:
     if (!llvm::all_of(loops,
                       [&](auto &loop) { return space.canStandAlone(loop); }))
       return {};
-    Shape shape = shapeOf(index);
+    Shape shape = space.shapeOf(index);
     if (!combine && roots[0]->isLoad() &&
         space.flatten(roots[0]->index) == space.flatten(index))
       return space.sizes.buildReshape(b, roots[0]->value,
-                                      shapeOf(roots[0]->index), shape);
+                                      space.shapeOf(roots[0]->index), shape);
 
     SmallVector<Value> inputs;
     SmallVector<AffineMap> maps;
     for (Node *load : loads) {
       if (space.flatten(load->index) == space.flatten(index)) {
         inputs.push_back(space.sizes.buildReshape(
-            b, load->value, shapeOf(load->index), shapeOf(loops)));
+            b, load->value, space.shapeOf(load->index), space.shapeOf(loops)));
         maps.push_back(b.getMultiDimIdentityMap(loops.size()));
         continue;
       }
@@ -56,10 +56,10 @@ public:
         llvm::erase(exprs, b.getAffineConstantExpr(0));
       }
       inputs.push_back(space.sizes.buildReshape(
-          b, load->value, shapeOf(load->index), shapeOf(axes)));
+          b, load->value, space.shapeOf(load->index), space.shapeOf(axes)));
       maps.push_back(AffineMap::get(loops.size(), 0, exprs, b.getContext()));
     }
-    Value empty = space.sizes.buildEmpty(b, shapeOf(loops),
+    Value empty = space.sizes.buildEmpty(b, space.shapeOf(loops),
                                          combine ? element : roots[0]->type);
     Value result = tabulate(
         b, empty, inputs, maps, [&](Builder &inner, ValueRange elements) {
@@ -69,7 +69,7 @@ public:
               roots, [&](Node *root) { return compute(inner, root); });
           return combine ? combine(inner, computed) : computed.front();
         });
-    return space.sizes.buildReshape(b, result, shapeOf(loops), shape);
+    return space.sizes.buildReshape(b, result, space.shapeOf(loops), shape);
   }
 
 private:
@@ -120,11 +120,6 @@ private:
         if (!loop.empty() && loop.front() == digit)
           found.push_back(number);
     return found;
-  }
-
-  Shape shapeOf(ArrayRef<Digits> axes) const {
-    return llvm::map_to_vector<4>(
-        axes, [&](auto &axis) { return space.sizeOf(axis); });
   }
 
   Value computePosition(Builder &inner, const Digits &digits) {

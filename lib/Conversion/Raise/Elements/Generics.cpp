@@ -25,6 +25,11 @@ static Value buildLoops(Builder &b, Value init, ValueRange inputs,
       .getResult(0);
 }
 
+Value buildEmptyLike(Builder &b, Value like, Type element) {
+  return tensor::EmptyOp::create(b, tensor::getMixedSizes(b, b.getLoc(), like),
+                                 element);
+}
+
 Value tabulate(Builder &b, Value init, ValueRange inputs,
                ArrayRef<AffineMap> maps, Combine body) {
   SmallVector<AffineMap> all(maps);
@@ -55,6 +60,14 @@ Value reduceRows(Builder &b, Value input, TypedAttr init, Combine body) {
   Value start = arith::ConstantOp::create(b, init);
   return buildLoops(b, linalg::FillOp::create(b, start, empty).getResult(0),
                     input, {all, all.dropResult(std::ssize(sizes))}, body);
+}
+
+Value buildRowMaxima(Builder &b, Value input) {
+  return reduceRows(b, input,
+                    b.getFloatAttr(getElementTypeOrSelf(input), kMinusInfinity),
+                    [](Builder &inner, ValueRange x) {
+                      return arith::MaximumFOp::create(inner, x[0], x[1]);
+                    });
 }
 
 SmallVector<Value> loopIndices(Builder &b, int64_t count) {

@@ -9,6 +9,9 @@
 
 namespace lowp::raising {
 
+/// A tensor of undefined elements, with the sizes of `like`.
+mlir::Value buildEmptyLike(Builder &b, mlir::Value like, mlir::Type element);
+
 /// Fills a tensor like `init` from the elements of `inputs` under `maps`. The
 /// builder `b` stays before the op while `body` runs.
 mlir::Value tabulate(Builder &b, mlir::Value init, mlir::ValueRange inputs,
@@ -22,6 +25,9 @@ mlir::Value mapElements(Builder &b, mlir::ValueRange inputs, mlir::Type element,
 /// element and the accumulator.
 mlir::Value reduceRows(Builder &b, mlir::Value input, mlir::TypedAttr init,
                        Combine body);
+
+/// The greatest of the floats along the last axis.
+mlir::Value buildRowMaxima(Builder &b, mlir::Value input);
 
 /// Inside the body of a linalg op: its first `count` loops.
 llvm::SmallVector<mlir::Value> loopIndices(Builder &b, int64_t count);

@@ -215,7 +215,7 @@ double findLowerBound(Space &space, Node *node) {
     factor *= node->applies<arith::MulFOp>() ? number : 1 / number;
     node = node->operands[0];
   }
-  return -std::numeric_limits<double>::infinity();
+  return kMinusInfinity;
 }
 
 } // namespace lowp::raising

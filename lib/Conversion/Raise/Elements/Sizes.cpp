@@ -15,9 +15,11 @@ using namespace mlir;
 
 namespace lowp::raising {
 
-static bool isSizeType(Type type) {
-  return type.isIndex() || type.isInteger(64);
+SmallVector<int64_t> staticSizes(ArrayRef<Polynomial> shape) {
+  return llvm::map_to_vector(shape, std::mem_fn(&Polynomial::staticSize));
 }
+
+bool isSizeType(Type type) { return type.isIndex() || type.isInteger(64); }
 
 Sizes::Sizes(func::FuncOp function) {
   for (Operation &op : function.getOps())
@@ -325,10 +327,6 @@ OpFoldResult Sizes::build(Builder &b, const Polynomial &number) {
 
 Value Sizes::buildValue(Builder &b, const Polynomial &number) {
   return getValueOrCreateConstantIndexOp(b, b.getLoc(), build(b, number));
-}
-
-static SmallVector<int64_t> staticSizes(ArrayRef<Polynomial> shape) {
-  return llvm::map_to_vector(shape, std::mem_fn(&Polynomial::staticSize));
 }
 
 Value Sizes::buildEmpty(Builder &b, ArrayRef<Polynomial> shape, Type element) {

@@ -13,6 +13,12 @@ namespace lowp::raising {
 using Builder = mlir::ImplicitLocOpBuilder;
 using Shape = llvm::SmallVector<Polynomial, 4>;
 
+/// The shape as a tensor type has it.
+llvm::SmallVector<int64_t> staticSizes(llvm::ArrayRef<Polynomial> shape);
+
+/// Whether `type` is `index` or i64, whose values `Sizes` follows.
+bool isSizeType(mlir::Type type);
+
 /// Gives each size, and each index or i64, in terms of the arguments' sizes. It
 /// remembers values, so no op may be erased while it lives.
 class Sizes {

@@ -66,8 +66,7 @@ static LogicalResult importJaxDot(Builder &b, Operation *op) {
   if (op->getNumOperands() != 4 || op->getNumResults() != 1 ||
       innermost(0) < 1 || innermost(2) < 1 || innermost(0) % innermost(2) != 0)
     return b.emitError("block_scaled_dot needs two tensors of codes and then "
-                       "their two of scales, with "
-                       "static sizes along the sum");
+                       "their two of scales, with static sizes along the sum");
   return importScaledDot(b, op,
                          {op->getOperand(0), op->getOperand(2),
                           op->getOperand(1), op->getOperand(3)},
@@ -106,17 +105,12 @@ static LogicalResult importCastFrom(Builder &b,
 /// PyTorch's softmax along the last axis, in which a row of hidden keys is 0.
 static Value buildSafeSoftmax(Builder &b, Value logits) {
   Type f32 = b.getF32Type();
-  constexpr double kHidden = -std::numeric_limits<double>::infinity();
   auto spread = [&](Value all, Value rows, Combine body) {
     AffineMap map = b.getMultiDimIdentityMap(3);
-    Value empty = tensor::EmptyOp::create(
-        b, tensor::getMixedSizes(b, b.getLoc(), all), f32);
+    Value empty = buildEmptyLike(b, all, f32);
     return tabulate(b, empty, {all, rows}, {map, map.dropResult(2)}, body);
   };
-  Value peak = reduceRows(b, logits, b.getFloatAttr(f32, kHidden),
-                          [](Builder &inner, ValueRange x) {
-                            return arith::MaximumFOp::create(inner, x[0], x[1]);
-                          });
+  Value peak = buildRowMaxima(b, logits);
   Value powers = spread(logits, peak, [](Builder &inner, ValueRange x) {
     return math::ExpOp::create(inner, arith::SubFOp::create(inner, x[0], x[1]));
   });
@@ -132,7 +126,7 @@ static Value buildSafeSoftmax(Builder &b, Value logits) {
         return arith::MinUIOp::create(
             inner,
             arith::CmpFOp::create(inner, arith::CmpFPredicate::OEQ, x[0],
-                                  buildNumber(inner, f32, kHidden)),
+                                  buildNumber(inner, f32, kMinusInfinity)),
             x[1]);
       });
   return spread(weights, isEmpty, [&](Builder &inner, ValueRange x) {
@@ -157,8 +151,7 @@ static LogicalResult importAttention(Builder &b, Operation *op) {
           }) ||
       getTensorShape(inputs[0].getType())[2] < 1)
     return b.emitError("'tm_tensor.attention' needs Q, K, V and any mask of "
-                       "rank 3, in f16, bf16 or "
-                       "f32, with a static head size");
+                       "rank 3, in f16, bf16 or f32, with a static head size");
   Type f32 = b.getF32Type();
   ArrayRef<int64_t> q = getTensorShape(inputs[0].getType()),
                     k = getTensorShape(inputs[1].getType());
@@ -184,9 +177,7 @@ static LogicalResult importAttention(Builder &b, Operation *op) {
           return logit;
         if (x[1].getType().isInteger())
           return arith::SelectOp::create(
-              inner, x[1], logit,
-              buildNumber(inner, f32,
-                          -std::numeric_limits<double>::infinity()));
+              inner, x[1], logit, buildNumber(inner, f32, kMinusInfinity));
         return arith::AddFOp::create(inner, logit,
                                      convertFloat(inner, x[1], f32));
       });
@@ -197,7 +188,7 @@ static LogicalResult importAttention(Builder &b, Operation *op) {
   return verify(output.getDefiningOp());
 }
 
-/// Null for an op that is none of these.
+/// Nothing for an op that is none of these.
 static std::optional<LogicalResult> importOp(Operation *op) {
   constexpr StringLiteral kJaxDot = "__op$block_scaled_dot";
   Builder b(op->getLoc(), op);

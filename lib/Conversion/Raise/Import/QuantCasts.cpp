@@ -9,7 +9,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 
 using namespace mlir;
@@ -114,9 +113,7 @@ static LogicalResult expandQuantCast(Operation *op, quant::QuantizedType type) {
       inputs.size(),
       AffineMap::get(tensor.getRank(), 0, parameters->index, b.getContext()));
   maps.front() = b.getMultiDimIdentityMap(tensor.getRank());
-  Value empty =
-      tensor::EmptyOp::create(b, tensor::getMixedSizes(b, b.getLoc(), input),
-                              getElementTypeOrSelf(result));
+  Value empty = buildEmptyLike(b, input, getElementTypeOrSelf(result));
   replaceValue(
       b, result,
       tabulate(b, empty, inputs, maps, [&](Builder &inner, ValueRange x) {

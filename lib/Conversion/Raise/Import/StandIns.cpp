@@ -24,8 +24,8 @@ static ParseResult parseTorchOp(OpAsmParser &parser, OperationState &state) {
   if (state.name.getStringRef() != "tm_tensor.attention")
     return parser.emitError(parser.getNameLoc())
            << "has no kernel, as of this dialect only attention has. In place "
-              "of a scatter, grow a "
-              "cache with torch.cat or write to it with torch.where";
+              "of a scatter, grow a cache with torch.cat or write to it with "
+              "torch.where";
   return failure(parser.parseOptionalAttrDict(state.attributes) ||
                  parseOperandGroup(parser, "ins", state) ||
                  parseOperandGroup(parser, "outs", state) ||

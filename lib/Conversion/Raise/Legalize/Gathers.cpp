@@ -21,8 +21,7 @@ void replaceByGather(Builder &b, Operation *op, ElementAt elementAt) {
       tensor::getOrCreateDestination(b, b.getLoc(), op->getResult(0));
   if (failed(like))
     return;
-  Value empty = tensor::EmptyOp::create(
-      b, tensor::getMixedSizes(b, b.getLoc(), *like), type.getElementType());
+  Value empty = buildEmptyLike(b, *like, type.getElementType());
   replaceValue(b, op->getResult(0),
                tabulate(b, empty, {}, {}, [&](Builder &inner, ValueRange) {
                  return elementAt(inner, loopIndices(inner, type.getRank()));

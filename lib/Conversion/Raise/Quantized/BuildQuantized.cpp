@@ -1,7 +1,7 @@
 //===- BuildQuantized.cpp - From codes and scales to a qtensor ------------===//
 
-#include "Dequantized.h"
 #include "../Elements/Generics.h"
+#include "Dequantized.h"
 
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -44,8 +44,7 @@ Digits findScaleDigits(Space &space, const Dequantized &value) {
 /// A constant with these axes, if their sizes are static.
 static Value buildSplat(Space &space, Builder &b, TypedAttr number,
                         ArrayRef<Digits> axes) {
-  auto shape = llvm::map_to_vector(
-      axes, [&](auto &axis) { return space.sizeOf(axis).staticSize(); });
+  SmallVector<int64_t> shape = staticSizes(space.shapeOf(axes));
   if (!ShapedType::isStaticShape(shape))
     return {};
   return arith::ConstantOp::create(
@@ -53,13 +52,14 @@ static Value buildSplat(Space &space, Builder &b, TypedAttr number,
                                 number));
 }
 
+static Value convertToF32(Builder &b, ValueRange elements) {
+  return convertFloat(b, elements[0], b.getF32Type());
+}
+
 Value buildFloatPart(Space &space, Builder &b, Node *node,
                      ArrayRef<Digits> axes) {
   if (!isScaleType(node->type) && !isNarrowScale(node->type))
-    return space.emit(b, node, axes, b.getF32Type(),
-                      [](Builder &inner, ValueRange x) {
-                        return convertFloat(inner, x[0], inner.getF32Type());
-                      });
+    return space.emit(b, node, axes, b.getF32Type(), convertToF32);
   if (std::optional<double> number = space.numberOf(node);
       number && isScaleType(node->type))
     if (Value splat =
@@ -144,9 +144,7 @@ static Value widenUnless(Builder &b, Value part,
                          function_ref<bool(Type)> isTaken) {
   if (!part || isTaken(getElementTypeOrSelf(part)))
     return part;
-  return mapElements(b, part, b.getF32Type(), [](Builder &inner, ValueRange x) {
-    return convertFloat(inner, x[0], inner.getF32Type());
-  });
+  return mapElements(b, part, b.getF32Type(), convertToF32);
 }
 
 Value buildQuantized(Space &space, Builder &b, const Dequantized &value,

@@ -1,7 +1,7 @@
 //===- Operands.cpp - An einsum takes the codes behind its operands -------===//
 
-#include "Dequantized.h"
 #include "../Steps.h"
+#include "Dequantized.h"
 
 #include "lowp/Dialect/Lowp/IR/Promotion.h"
 
@@ -99,9 +99,9 @@ private:
       return std::nullopt;
     if (!value->hasOnlyCodes() && !all.empty() &&
         space.containsAll(space.flatten(blocks.index), all))
-      value->obstacle = "its scale or zero point is not the same in any block "
-                        "of neighbouring "
-                        "elements; order the codes by their groups";
+      value->obstacle =
+          "its scale or zero point is not the same in any block of "
+          "neighbouring elements; order the codes by their groups";
     if (value->obstacle.empty())
       return value;
     explain(factor, value->obstacle);
@@ -141,8 +141,7 @@ private:
         }))
       return value;
     explain(factor, "in a sum of integers, a zero point must not vary along "
-                    "the sum; convert the "
-                    "codes to floats");
+                    "the sum; convert the codes to floats");
     return std::nullopt;
   }
 

@@ -1,7 +1,7 @@
 //===- Quantizes.cpp - Divide, round and clamp become a quantize ----------===//
 
-#include "Dequantized.h"
 #include "../Steps.h"
+#include "Dequantized.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -149,7 +149,7 @@ private:
   Type codeType;
   Node *quotient = nullptr;
   std::optional<Whole> zero;
-  double low = -std::numeric_limits<double>::infinity(), high = -low;
+  double low = kMinusInfinity, high = -low;
   Rounding rounding = Rounding::None;
   bool losesNaN = false, hasTorchClamp = false;
 };
