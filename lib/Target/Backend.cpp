@@ -37,8 +37,8 @@ lowp::translateForMachine(ModuleOp module, llvm::TargetMachine &machine,
   return translated;
 }
 
-llvm::Error lowp::optimize(llvm::Module &module, llvm::TargetMachine &machine,
-                           StringRef pipeline) {
+LogicalResult lowp::optimize(Location loc, llvm::Module &module,
+                             llvm::TargetMachine &machine, StringRef pipeline) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager graphs;
@@ -51,9 +51,10 @@ llvm::Error lowp::optimize(llvm::Module &module, llvm::TargetMachine &machine,
   builder.crossRegisterProxies(loops, functions, graphs, modules);
   llvm::ModulePassManager passes;
   if (llvm::Error error = builder.parsePassPipeline(passes, pipeline))
-    return error;
+    return emitError(loc, "bad list of LLVM passes: ")
+           << llvm::toString(std::move(error));
   passes.run(module, modules);
-  return llvm::Error::success();
+  return success();
 }
 
 std::string lowp::generateCode(llvm::Module &module,

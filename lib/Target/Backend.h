@@ -20,9 +20,18 @@ std::unique_ptr<llvm::Module> translateForMachine(mlir::ModuleOp module,
                                                   llvm::TargetMachine &machine,
                                                   llvm::LLVMContext &context);
 
-/// Runs a list of LLVM passes, as opt spells them.
-llvm::Error optimize(llvm::Module &module, llvm::TargetMachine &machine,
-                     llvm::StringRef pipeline);
+/// Runs a list of LLVM passes, as opt spells them. A bad one is reported at
+/// `loc`.
+mlir::LogicalResult optimize(mlir::Location loc, llvm::Module &module,
+                             llvm::TargetMachine &machine,
+                             llvm::StringRef pipeline);
+
+template <typename Printable>
+std::string printToString(const Printable &value) {
+  std::string text;
+  llvm::raw_string_ostream(text) << value;
+  return text;
+}
 
 std::unique_ptr<llvm::TargetMachine> createAmdMachine(llvm::StringRef target);
 

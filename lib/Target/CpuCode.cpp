@@ -103,11 +103,8 @@ lowp::buildCpuKernels(ModuleOp module, llvm::TargetMachine &machine,
       llvm::ArrayType::get(llvm::PointerType::get(context, 0), wrappers.size());
   code->getOrInsertGlobal(kCpuKernelsSymbol, type)
       ->setInitializer(llvm::ConstantArray::get(type, wrappers));
-  if (llvm::Error error = optimize(*code, machine, passes)) {
-    emitError(module.getLoc(), "bad list of LLVM passes: ")
-        << llvm::toString(std::move(error));
+  if (failed(optimize(module.getLoc(), *code, machine, passes)))
     return nullptr;
-  }
   return code;
 }
 
@@ -122,7 +119,5 @@ FailureOr<std::string> lowp::printCpuKernels(ModuleOp module, bool asAssembly,
     return failure();
   if (asAssembly)
     return generateCode(*code, *machine, llvm::CodeGenFileType::AssemblyFile);
-  std::string text;
-  llvm::raw_string_ostream(text) << *code;
-  return text;
+  return printToString(*code);
 }

@@ -71,13 +71,6 @@ private:
 
 } // namespace
 
-template <typename Printable>
-static std::string printToString(Printable value) {
-  std::string text;
-  llvm::raw_string_ostream(text) << value;
-  return text;
-}
-
 llvm::GlobalVariable *DescriptorWriter::addGlobal(llvm::Constant *value) {
   auto *global =
       new llvm::GlobalVariable(code, value->getType(), /*isConstant=*/true,

@@ -1,4 +1,4 @@
-//===- Programs.cpp - Runs ptxas and the linker ---------------------------===//
+//===- Programs.cpp - Runs ptxas and the linkers --------------------------===//
 
 #include "lowp/Target/HostCode.h"
 #include "lowp/Target/Ptx.h"

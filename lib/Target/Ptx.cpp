@@ -1,4 +1,4 @@
-//===- Ptx.cpp - Compiles lowered kernels to PTX --------------------------===//
+//===- Ptx.cpp - Compiles a GPU's kernels to PTX or LLVM IR ---------------===//
 
 #include "lowp/Target/Ptx.h"
 
@@ -109,13 +109,10 @@ lowp::translateKernels(ModuleOp module, KernelFormat format, StringRef passes) {
     markConvergent(*code);
   if (target->isAmd() && passes == kKernelPasses)
     passes = kAmdKernelPasses;
-  if (llvm::Error error = optimize(*code, *machine, passes))
-    return emitError(module.getLoc(), "bad list of LLVM passes: ")
-           << llvm::toString(std::move(error));
+  if (failed(optimize(module.getLoc(), *code, *machine, passes)))
+    return failure();
 
   if (format != KernelFormat::LlvmIr && !target->isAmd())
     return generateCode(*code, *machine, llvm::CodeGenFileType::AssemblyFile);
-  std::string text;
-  llvm::raw_string_ostream(text) << *code;
-  return text;
+  return printToString(*code);
 }
