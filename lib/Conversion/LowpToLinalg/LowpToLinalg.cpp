@@ -2,6 +2,7 @@
 
 #include "lowp/Conversion/LowpToLinalg.h"
 
+#include "Ops/Ops.h"
 #include "Steps.h"
 
 #include "lowp/Dialect/Lowp/Transforms/ExpandMoe.h"

@@ -22,6 +22,10 @@ Scalar Scalar::index(Builder &b, int64_t number) {
   return integer(b, b.getIndexType(), number);
 }
 
+Scalar Scalar::zero(Builder &b, Type type) {
+  return {b, arith::ConstantOp::create(b, b.getZeroAttr(type))};
+}
+
 Scalar Scalar::like(Operand number) const {
   if (number.scalar)
     return number.scalar;

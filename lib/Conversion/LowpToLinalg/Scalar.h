@@ -28,6 +28,7 @@ public:
   static Scalar real(Builder &b, mlir::Type type, double number);
   static Scalar integer(Builder &b, mlir::Type type, int64_t number);
   static Scalar index(Builder &b, int64_t number);
+  static Scalar zero(Builder &b, mlir::Type type);
 
   operator mlir::Value() const { return value; }
   explicit operator bool() const { return static_cast<bool>(value); }

@@ -9,7 +9,7 @@
 
 namespace lowp::to_linalg {
 
-/// All of the steps.
+/// Runs `decompose`, lowers each op (Ops/), and ends with `storeAsBytes`.
 mlir::LogicalResult lowerModule(mlir::ModuleOp module);
 
 /// Passes qtensors as their parts everywhere but between lowp's own ops.
@@ -18,37 +18,6 @@ mlir::LogicalResult decompose(mlir::ModuleOp module);
 /// Removes each `lowp.disassemble` of a `lowp.assemble`, then those left
 /// unused.
 void cancelAssembles(mlir::ModuleOp module);
-
-/// Each gives the value of the op's result. A qtensor is a `lowp.assemble`.
-mlir::Value lower(Builder &b, QuantizeOp op);
-mlir::Value lower(Builder &b, DequantizeOp op);
-mlir::Value lower(Builder &b, EinsumOp op);
-mlir::Value lower(Builder &b, GroupedEinsumOp op);
-mlir::Value lower(Builder &b, DimOp op);
-mlir::Value lower(Builder &b, SliceOp op);
-mlir::Value lower(Builder &b, ReshapeOp op);
-mlir::Value lower(Builder &b, TransposeOp op);
-mlir::Value lower(Builder &b, ConcatOp op);
-mlir::Value lower(Builder &b, GatherOp op);
-mlir::Value lower(Builder &b, AppendOp op);
-llvm::SmallVector<mlir::Value> lower(Builder &b, AttentionOp op);
-llvm::SmallVector<mlir::Value> lower(Builder &b, PrepareAttentionOp op);
-llvm::SmallVector<mlir::Value> lower(Builder &b, UpdateScaleOp op);
-
-/// A qtensor's values, computed in `compute` and then rounded to `element`.
-mlir::Value dequantize(Builder &b, mlir::Value qtensor, mlir::Type compute,
-                       mlir::Type element);
-
-/// The type in which `operands` are multiplied and summed for a `result`.
-mlir::Type chooseAccumulator(mlir::TypeRange operands, mlir::Type result);
-
-/// A plain tensor as it is, or a qtensor's values in `accumulator`.
-mlir::Value toPlainOperand(Builder &b, mlir::Value operand,
-                           mlir::Type accumulator);
-
-/// Rounds each sum once, if `type` has other elements.
-mlir::Value roundSums(Builder &b, mlir::Value sums,
-                      mlir::RankedTensorType type);
 
 /// Makes every integer signless, and every element of 2 to 8 bits an i8.
 mlir::LogicalResult storeAsBytes(mlir::ModuleOp module);

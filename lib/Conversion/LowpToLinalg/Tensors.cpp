@@ -39,6 +39,11 @@ RankedTensorType withElements(Type tensor, Type element) {
   return RankedTensorType::get(getTensorShape(tensor), element);
 }
 
+RankedTensorType dynamicType(size_t rank, Type element) {
+  return RankedTensorType::get(SmallVector<int64_t>(rank, ShapedType::kDynamic),
+                               element);
+}
+
 Scalar elementAt(Builder &b, Value tensor, ArrayRef<Scalar> indices) {
   return {b, tensor::ExtractOp::create(b, tensor,
                                        llvm::to_vector_of<Value>(indices))};
@@ -168,6 +173,12 @@ void Parts::requireSizes(Builder &b, ArrayRef<Scalar> sizes) {
                   " along its axis " + Twine(axis) +
                   " does not fit the qtensor's shape and blocks");
   }
+}
+
+Value codesOrTensor(Builder &b, Value value) {
+  return isa<QTensorType>(value.getType())
+             ? Parts::of(b, value)[PartRole::Codes]
+             : value;
 }
 
 } // namespace lowp::to_linalg

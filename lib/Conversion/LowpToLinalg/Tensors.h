@@ -21,6 +21,9 @@ mlir::Value filledTensor(mlir::Type type, llvm::ArrayRef<Scalar> sizes,
 /// `tensor` with other elements.
 mlir::RankedTensorType withElements(mlir::Type tensor, mlir::Type element);
 
+/// A tensor type none of whose sizes is static.
+mlir::RankedTensorType dynamicType(size_t rank, mlir::Type element);
+
 Scalar elementAt(Builder &b, mlir::Value tensor,
                  llvm::ArrayRef<Scalar> indices);
 
@@ -71,6 +74,9 @@ struct Parts {
 private:
   std::array<mlir::Value, llvm::to_underlying(PartRole::Global) + 1> values;
 };
+
+/// The codes of a qtensor, or a plain tensor as it is.
+mlir::Value codesOrTensor(Builder &b, mlir::Value value);
 
 } // namespace lowp::to_linalg
 

@@ -1,60 +1,15 @@
-//===- Tokens.cpp - What makes an attention's operands --------------------===//
+//===- PrepareAttention.cpp - Rotates, smooths and quantizes tokens -------===//
 
-#include "Steps.h"
+#include "Labels.h"
+#include "Ops.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 
-#include <map>
+#include <cmath>
 
 using namespace mlir;
 
 namespace lowp::to_linalg {
-
-using LabelMap = std::map<char, Scalar>;
-
-static Scalars pickLabels(const LabelMap &known, StringRef labels) {
-  return llvm::map_to_vector<4>(labels,
-                                [&](char label) { return known.at(label); });
-}
-
-static LabelMap labelAll(StringRef labels, ArrayRef<Scalar> values) {
-  LabelMap known;
-  for (auto [label, value] : llvm::zip_equal(labels, values))
-    known[label] = value;
-  return known;
-}
-
-static Value codesOrTensor(Builder &b, Value value) {
-  return isa<QTensorType>(value.getType())
-             ? Parts::of(b, value)[PartRole::Codes]
-             : value;
-}
-
-static LabelMap requireAgreement(Builder &b, ArrayRef<LabelledValue> operands) {
-  LabelMap sizes;
-  for (const LabelledValue &term : operands)
-    for (auto [label, size] :
-         llvm::zip_equal(term.labels, sizesOf(b, codesOrTensor(b, term.value))))
-      if (auto [known, isNew] = sizes.try_emplace(label, size); !isNew)
-        require(size.equals(known->second),
-                term.name + " gives the axis '" + Twine(label) +
-                    "' another size than an earlier operand");
-  return sizes;
-}
-
-static Parts quantizeNow(Builder &b, QTensorType type, Value values,
-                         Value scales) {
-  auto op = QuantizeOp::create(b, Type(type), values, scales, Value(), Value(),
-                               scales ? RuleAttr()
-                                      : b.getAttr<RuleAttr>(Rule::AbsMax));
-  Value result = lower(b, op);
-  op.erase();
-  return Parts::of(b, result);
-}
-
-//===----------------------------------------------------------------------===//
-// lowp.prepare_attention
-//===----------------------------------------------------------------------===//
 
 namespace {
 /// The steps on one of q, k and v, each of which gives an f32 tensor.
@@ -137,7 +92,7 @@ public:
   }
 
   Value finish(QTensorType type) {
-    return quantizeNow(b, type, x, Value()).assemble(b);
+    return quantizeToParts(b, type, x, Value()).assemble(b);
   }
 
 private:
@@ -158,24 +113,17 @@ private:
   void remake(function_ref<Scalar(Scalar, const LabelMap &)> compute) {
     x = tabulate(b, withElements(x.getType(), b.getF32Type()),
                  pickLabels(sizes, labels), x, [&](ArrayRef<Scalar> elements) {
-                   LabelMap at =
-                       labelAll(labels, loopIndices(b, std::ssize(labels)));
+                   LabelMap at = labelLoops(b, labels);
                    return Scalars{
                        compute(elements[0], at).unless(positionOf(at) < 0, 0)};
                  })[0];
-  }
-
-  RankedTensorType dynamicType(size_t rank, Type element) const {
-    return RankedTensorType::get(
-        SmallVector<int64_t>(rank, ShapedType::kDynamic), element);
   }
 
   Value make(StringRef axes, Type element,
              function_ref<Scalar(const LabelMap &)> compute) const {
     return tabulate(b, dynamicType(axes.size(), element),
                     pickLabels(sizes, axes), {}, [&](ArrayRef<Scalar>) {
-                      return Scalars{compute(
-                          labelAll(axes, loopIndices(b, std::ssize(axes))))};
+                      return Scalars{compute(labelLoops(b, axes))};
                     })[0];
   }
 
@@ -186,8 +134,7 @@ private:
     if (keepsAxis)
       shape.push_back((count + length - 1) / length);
     Type element = getElementTypeOrSelf(terms);
-    Scalar zero = element.isF32() ? Scalar::real(b, element, 0)
-                                  : Scalar::integer(b, element, 0);
+    Scalar zero = Scalar::zero(b, element);
     Value start = filledTensor(dynamicType(shape.size(), element), shape, zero);
     AffineMap all = b.getMultiDimIdentityMap(shape.size() + 1);
     Value steps = filledTensor(dynamicType(1, element), length, zero);
@@ -237,77 +184,6 @@ SmallVector<Value> lower(Builder &b, PrepareAttentionOp op) {
     results[which] = steps.finish(format);
   }
   return results;
-}
-
-//===----------------------------------------------------------------------===//
-// lowp.append
-//===----------------------------------------------------------------------===//
-
-/// For each row of each page, the last token that goes there, or -1.
-static Value findWriters(Builder &b, AppendOp op, const LabelMap &sizes) {
-  auto type = RankedTensorType::get(
-      {ShapedType::kDynamic, ShapedType::kDynamic}, b.getI64Type());
-  AffineMap all = b.getMultiDimIdentityMap(3);
-  return buildGeneric(
-      b, op.getSlots(),
-      filledTensor(type, pickLabels(sizes, "pr"),
-                   Scalar::integer(b, b.getI64Type(), -1)),
-      {all.getMinorSubMap(1), all.getMajorSubMap(2)}, [&](ArrayRef<Scalar> x) {
-        Scalars at = loopIndices(b, 3);
-        return Scalars{x[1].unless(
-            x[0].to(b.getIndexType()).equals(at[0] * sizes.at('r') + at[1]),
-            at[2].to(x[1].type()).max(x[1]))};
-      })[0];
-}
-
-Value lower(Builder &b, AppendOp op) {
-  LabelMap sizes = requireAgreement(b, op.getTerms());
-  Value writers = findWriters(b, op, sizes), tokens = op.getTokens();
-  // With a token more, there is one to read for a slot that keeps its own.
-  Scalars padded = pickLabels(sizes, "tgd");
-  padded[0] = padded[0] + 1;
-  SmallVector<int64_t> shape(op.getTokens().getType().getShape());
-  shape[0] = ShapedType::kDynamic;
-  Value room = filledTensor(op.getTokens().getType().clone(shape), padded,
-                            Scalar::real(b, getElementTypeOrSelf(tokens), 0));
-  SmallVector<OpFoldResult> zeros(3, b.getIndexAttr(0)),
-      ones(3, b.getIndexAttr(1));
-  tokens = tensor::InsertSliceOp::create(
-      b, tokens, room, zeros, tensor::getMixedSizes(b, b.getLoc(), tokens),
-      ones);
-
-  Value old = codesOrTensor(b, op.getCache());
-  auto writerAt = [&](ArrayRef<Scalar> at) {
-    return elementAt(b, writers, at.take_front(2)).to(b.getIndexType());
-  };
-  Type element = isa<QTensorType>(op.getType()) ? b.getF32Type()
-                                                : getElementTypeOrSelf(old);
-  Value placed = tabulate(
-      b, withElements(old.getType(), element), sizesOf(b, old), {},
-      [&](ArrayRef<Scalar>) {
-        Scalars at = loopIndices(b, 4);
-        return Scalars{elementAt(b, tokens, {writerAt(at).max(0), at[2], at[3]})
-                           .to(b.getF32Type())
-                           .to(element)};
-      })[0];
-  auto merge = [&](Value kept, Value fresh) {
-    return tabulate(b, kept.getType(), sizesOf(b, kept), {kept, fresh},
-                    [&](ArrayRef<Scalar> x) {
-                      return Scalars{
-                          x[0].unless(writerAt(loopIndices(b, 2)) >= 0, x[1])};
-                    })[0];
-  };
-  auto type = dyn_cast<QTensorType>(op.getType());
-  if (!type)
-    return merge(old, placed);
-  Parts parts = Parts::of(b, op.getCache());
-  Parts fresh = quantizeNow(b, type, placed,
-                            op.getRule() ? Value() : parts[PartRole::Scale]);
-  parts[PartRole::Codes] = merge(old, fresh[PartRole::Codes]);
-  if (op.getRule())
-    parts[PartRole::Scale] =
-        merge(parts[PartRole::Scale], fresh[PartRole::Scale]);
-  return parts.assemble(b);
 }
 
 } // namespace lowp::to_linalg

@@ -1,6 +1,6 @@
 //===- Scaling.cpp - The update of delayed scaling ------------------------===//
 
-#include "Steps.h"
+#include "Ops.h"
 
 #include <cfloat>
 

@@ -1,9 +1,9 @@
 //===- Rounding.h - From f32 to codes and stored scales ---------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOLINALG_ROUNDING_H
-#define LOWP_LIB_CONVERSION_LOWPTOLINALG_ROUNDING_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOLINALG_OPS_ROUNDING_H
+#define LOWP_LIB_CONVERSION_LOWPTOLINALG_OPS_ROUNDING_H
 
-#include "Scalar.h"
+#include "../Scalar.h"
 
 namespace lowp::to_linalg {
 
@@ -22,4 +22,4 @@ double largestCode(mlir::Type type);
 
 } // namespace lowp::to_linalg
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOLINALG_ROUNDING_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOLINALG_OPS_ROUNDING_H

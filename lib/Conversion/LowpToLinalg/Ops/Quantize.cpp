@@ -1,9 +1,9 @@
 //===- Quantize.cpp - Codes from values, and values from codes ------------===//
 
-#include "FloatBits.h"
+#include "../FloatBits.h"
+#include "Ops.h"
 #include "Rounding.h"
 #include "Rules.h"
-#include "Steps.h"
 
 using namespace mlir;
 
@@ -79,6 +79,16 @@ Value lower(Builder &b, QuantizeOp op) {
   parts[PartRole::Codes] = tabulate(b, withElements(type, code), sizes,
                                     op.getInput(), quantizeElement)[0];
   return parts.assemble(b);
+}
+
+Parts quantizeToParts(Builder &b, QTensorType type, Value values,
+                      Value scales) {
+  auto op = QuantizeOp::create(b, Type(type), values, scales, Value(), Value(),
+                               scales ? RuleAttr()
+                                      : b.getAttr<RuleAttr>(Rule::AbsMax));
+  Value result = lower(b, op);
+  op.erase();
+  return Parts::of(b, result);
 }
 
 Value dequantize(Builder &b, Value qtensor, Type compute, Type element) {

@@ -1,11 +1,10 @@
 //===- Einsum.cpp - An einsum becomes contractions of plain tensors -------===//
 
-#include "Steps.h"
+#include "Labels.h"
+#include "Ops.h"
 
 #include "lowp/Dialect/Lowp/IR/ContractionOrder.h"
 #include "lowp/Dialect/Lowp/IR/Promotion.h"
-
-#include <map>
 
 using namespace mlir;
 
@@ -34,16 +33,13 @@ private:
   }
   Value contract(ArrayRef<Factor> inputs, StringRef labels,
                  ArrayRef<int64_t> shape);
-  Scalars sizesOfLabels(StringRef labels) {
-    return llvm::map_to_vector<4>(labels, [&](char l) { return sizes.at(l); });
-  }
 
   Builder &b;
   EinsumOp op;
   Equation equation;
   Type accumulator;
   SmallVector<Factor> factors;
-  std::map<char, Scalar> sizes;
+  LabelMap sizes;
 };
 } // namespace
 
@@ -127,9 +123,9 @@ Value EinsumLowering::contract(ArrayRef<Factor> inputs, StringRef labels,
   // Upstream's fusion goes wrong on an op without a sum that reads its output.
   bool sums = loops.size() > labels.size();
   auto type = RankedTensorType::get(shape, accumulator);
-  Scalar zero(b, arith::ConstantOp::create(b, b.getZeroAttr(accumulator)));
-  Value start = sums ? filledTensor(type, sizesOfLabels(labels), zero)
-                     : emptyTensor(b, type, sizesOfLabels(labels));
+  Scalar zero = Scalar::zero(b, accumulator);
+  Value start = sums ? filledTensor(type, pickLabels(sizes, labels), zero)
+                     : emptyTensor(b, type, pickLabels(sizes, labels));
   return buildGeneric(b, tensors, start, maps, [&](ArrayRef<Scalar> x) {
     Scalar product = x.front().to(accumulator);
     for (Scalar element : x.drop_front().drop_back())

@@ -1,6 +1,6 @@
 //===- GroupedEinsum.cpp - A contraction that looks up its weights --------===//
 
-#include "Steps.h"
+#include "Ops.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -99,7 +99,7 @@ Value lower(Builder &b, GroupedEinsumOp op) {
   SmallVector<AffineMap> maps = {
       loops.getMajorSubMap(xRows).insertResult(b.getAffineDimExpr(rank), xRows),
       loops.getMajorSubMap(rank - 1), loops.getMajorSubMap(rank)};
-  Scalar zero(b, arith::ConstantOp::create(b, b.getZeroAttr(accumulator)));
+  Scalar zero = Scalar::zero(b, accumulator);
   Value start = filledTensor(type.clone(accumulator), sizes, zero);
   x = dropTermsWithoutGroups(b, x, w);
   Value sums = buildGeneric(b, {x, ids}, start, maps, [&](ArrayRef<Scalar> e) {

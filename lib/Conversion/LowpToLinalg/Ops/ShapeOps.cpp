@@ -2,7 +2,7 @@
 
 #include "lowp/Dialect/Lowp/IR/ShapeOps.h"
 
-#include "Steps.h"
+#include "Ops.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

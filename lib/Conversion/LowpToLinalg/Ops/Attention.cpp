@@ -5,7 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Steps.h"
+#include "Labels.h"
+#include "Ops.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -23,7 +24,7 @@ public:
 
 private:
   /// An index for some of the labels.
-  using Point = std::map<char, Scalar>;
+  using Point = LabelMap;
   /// Where a sequence's queries or keys start, and how many it has.
   struct Range {
     Scalar first, count;
@@ -36,9 +37,6 @@ private:
   Scalar real(double number) { return Scalar::real(b, f32, number); }
 
   Scalar read(StringRef name, const Point &point);
-  Scalars sizesAlong(StringRef labels) {
-    return llvm::map_to_vector<4>(labels, [&](char l) { return sizes.at(l); });
-  }
   /// A tensor with axes `labels`, each of whose elements starts as `start` and
   /// goes through `step` for every index of `summed`, which may be empty.
   Value fold(StringRef labels, StringRef summed, Scalar start,
@@ -62,7 +60,7 @@ private:
   AttentionOp op;
   Type f32;
   std::map<StringRef, std::pair<Value, std::string>> tensors;
-  Point sizes;
+  LabelMap sizes;
 };
 } // namespace
 
@@ -120,11 +118,6 @@ Scalar AttentionLowering::read(StringRef name, const Point &point) {
   return element.type().isInteger(64) ? element.to(b.getIndexType()) : element;
 }
 
-static RankedTensorType typeOf(StringRef labels, Type element) {
-  return RankedTensorType::get(
-      SmallVector<int64_t>(labels.size(), ShapedType::kDynamic), element);
-}
-
 Value AttentionLowering::fold(StringRef labels, StringRef summed, Scalar start,
                               function_ref<Scalar(Point &, Scalar)> step) {
   std::string all = (labels + summed).str();
@@ -133,19 +126,16 @@ Value AttentionLowering::fold(StringRef labels, StringRef summed, Scalar start,
   // Only an operand can give a loop its size.
   SmallVector<Value> inputs;
   if (!summed.empty()) {
-    inputs.push_back(
-        filledTensor(typeOf(summed, f32), sizesAlong(summed), real(0)));
+    inputs.push_back(filledTensor(dynamicType(summed.size(), f32),
+                                  pickLabels(sizes, summed), real(0)));
     maps.insert(maps.begin(), loops.getMinorSubMap(summed.size()));
   }
   // IREE takes no tensor of indices.
   Type stored = start.type().isIndex() ? b.getI64Type() : start.type();
-  Value output = filledTensor(typeOf(labels, stored), sizesAlong(labels),
-                              start.to(stored));
+  Value output = filledTensor(dynamicType(labels.size(), stored),
+                              pickLabels(sizes, labels), start.to(stored));
   return buildGeneric(b, inputs, output, maps, [&](ArrayRef<Scalar> elements) {
-    Point point;
-    for (auto [label, at] :
-         llvm::zip_equal(all, loopIndices(b, std::ssize(all))))
-      point[label] = at;
+    Point point = labelLoops(b, all);
     return Scalars{step(point, elements.back().to(start.type())).to(stored)};
   })[0];
 }
@@ -308,12 +298,9 @@ SmallVector<Value> AttentionLowering::emit() {
     if (term.value.getDefiningOp() != op)
       continue;
     Type type = term.value.getType();
-    results.push_back(
-        tabulate(b, type, sizesAlong(term.labels), {}, [&](ArrayRef<Scalar>) {
-          Point point;
-          for (auto [label, at] : llvm::zip_equal(
-                   term.labels, loopIndices(b, std::ssize(term.labels))))
-            point[label] = at;
+    results.push_back(tabulate(
+        b, type, pickLabels(sizes, term.labels), {}, [&](ArrayRef<Scalar>) {
+          Point point = labelLoops(b, term.labels);
           if (term.value == op.getOutput())
             return Scalars{read("sums", point)
                                .to(cast<TensorType>(type).getElementType())};

@@ -2,7 +2,7 @@
 
 #include "Rounding.h"
 
-#include "FloatBits.h"
+#include "../FloatBits.h"
 
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h"
 

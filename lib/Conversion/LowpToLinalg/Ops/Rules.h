@@ -1,9 +1,9 @@
 //===- Rules.h - Scales computed from the data ------------------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOLINALG_RULES_H
-#define LOWP_LIB_CONVERSION_LOWPTOLINALG_RULES_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOLINALG_OPS_RULES_H
+#define LOWP_LIB_CONVERSION_LOWPTOLINALG_OPS_RULES_H
 
-#include "Tensors.h"
+#include "../Tensors.h"
 
 namespace lowp::to_linalg {
 
@@ -16,4 +16,4 @@ mlir::Value applyRule(Builder &b, QuantizeOp op, Parts &parts);
 
 } // namespace lowp::to_linalg
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOLINALG_RULES_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOLINALG_OPS_RULES_H

@@ -7,7 +7,7 @@
 
 #include "Rules.h"
 
-#include "FloatBits.h"
+#include "../FloatBits.h"
 #include "Rounding.h"
 
 #include <cfloat>
