@@ -2,6 +2,8 @@
 
 #include "Tokens.h"
 
+#include "Quantize.h"
+
 #include <cstring>
 
 using namespace mlir;

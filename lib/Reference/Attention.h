@@ -3,7 +3,8 @@
 #ifndef LOWP_LIB_REFERENCE_ATTENTION_H
 #define LOWP_LIB_REFERENCE_ATTENTION_H
 
-#include "Einsum.h"
+#include "Estimates.h"
+#include "Parts.h"
 
 namespace lowp::reference {
 
@@ -60,7 +61,6 @@ private:
 
   /// The least normal code of each operand.
   double leastQuery, leastKey, leastValue;
-  /// Whether FP8 tensor cores may form each product.
   /// Whether each product has the short sums of FP8 tensor cores.
   bool logitsInFp8, outputInFp8;
   /// What a weight is rounded to, and the power of two that the peak becomes.

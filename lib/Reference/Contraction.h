@@ -4,7 +4,7 @@
 #define LOWP_LIB_REFERENCE_CONTRACTION_H
 
 #include "Estimates.h"
-#include "Quantize.h"
+#include "Parts.h"
 
 namespace lowp::reference {
 

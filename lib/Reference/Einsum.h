@@ -4,16 +4,8 @@
 #define LOWP_LIB_REFERENCE_EINSUM_H
 
 #include "Contraction.h"
-#include "lowp/Reference/Fp8Cores.h"
 
 namespace lowp::reference {
-
-/// What a kernel's error is judged by.
-struct Leeway {
-  /// Without intervals, only what a program means is computed.
-  bool withIntervals = false;
-  Fp8Cores fp8 = {};
-};
 
 /// An einsum or a grouped einsum, on operands that are at hand.
 struct BoundEinsum {

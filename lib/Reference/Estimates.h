@@ -4,6 +4,7 @@
 #define LOWP_LIB_REFERENCE_ESTIMATES_H
 
 #include "Numbers.h"
+#include "lowp/Reference/Fp8Cores.h"
 
 #include <vector>
 
@@ -55,6 +56,13 @@ struct Estimates {
   std::vector<Interval> likely;
 
   bool isExact() const { return worst.empty(); }
+};
+
+/// What a kernel's error is judged by.
+struct Leeway {
+  /// Without intervals, only what a program means is computed.
+  bool withIntervals = false;
+  Fp8Cores fp8 = {};
 };
 
 /// Row-major positions in a tensor.

@@ -2,6 +2,8 @@
 
 #include "Tokens.h"
 
+#include "Quantize.h"
+
 #include <cmath>
 
 using namespace mlir;

@@ -10,8 +10,7 @@
 #define LOWP_LIB_REFERENCE_PROGRAM_H
 
 #include "Estimates.h"
-#include "Quantize.h"
-#include "lowp/Reference/Fp8Cores.h"
+#include "Parts.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -30,6 +29,25 @@ llvm::SmallVector<mlir::Value> getDataOperands(mlir::Operation *op);
 /// Whether a correct kernel may compute `op` with an error, from exact
 /// operands.
 bool introducesError(mlir::Operation *op);
+
+/// Turns an error into a diagnostic.
+template <typename T>
+mlir::FailureOr<T> reportAt(mlir::Location loc, llvm::Expected<T> result) {
+  if (!result)
+    return mlir::emitError(loc) << toString(result.takeError());
+  return std::move(*result);
+}
+
+/// Says that the interpreter cannot run `op`.
+mlir::LogicalResult refuseOp(mlir::Operation *op);
+
+/// Checks that the last parts of a qtensor fit codes of this shape.
+mlir::LogicalResult checkBlockCounts(mlir::Location loc, QTensorType type,
+                                     llvm::ArrayRef<int64_t> shape,
+                                     llvm::ArrayRef<Tensor> lastParts);
+
+/// Checks that the interpreter can hold values of this element type.
+mlir::LogicalResult checkElementType(mlir::Location loc, mlir::Type type);
 
 class Program {
 public:
@@ -86,6 +104,8 @@ private:
   mlir::LogicalResult bindArguments(mlir::func::FuncOp function,
                                     llvm::ArrayRef<Tensor> inputs);
   mlir::LogicalResult step(mlir::Operation *op);
+
+  // StepLowp.cpp.
   mlir::LogicalResult stepLowp(mlir::Operation *op);
   mlir::LogicalResult stepEinsum(EinsumOp op, llvm::ArrayRef<Parts> operands);
   mlir::LogicalResult stepAttention(AttentionOp op);
@@ -93,19 +113,24 @@ private:
                                  llvm::ArrayRef<Tensor> operands);
   template <typename Op>
   mlir::LogicalResult stepTokens(Op op, llvm::ArrayRef<Parts> operands);
+  /// Takes a `lowp.quantize` or a `lowp.assemble`.
+  mlir::LogicalResult stepQuantize(mlir::Operation *op, Parts operands);
+
+  // StepUpstream.cpp.
+  mlir::LogicalResult stepUpstream(mlir::Operation *op);
   mlir::LogicalResult stepTensor(mlir::Operation *op);
   mlir::LogicalResult stepSlice(mlir::tensor::ExtractSliceOp op);
   mlir::LogicalResult stepLinalg(mlir::linalg::LinalgOp op);
   mlir::LogicalResult stepReduction(mlir::linalg::LinalgOp op,
                                     llvm::ArrayRef<int64_t> loopSizes);
   mlir::LogicalResult stepElementwise(mlir::Operation *op);
+  /// Fills the dynamic sizes of `shape` from `sizes`.
+  mlir::FailureOr<llvm::SmallVector<int64_t>>
+  resolveSizes(llvm::ArrayRef<int64_t> shape, mlir::ValueRange sizes);
 
   /// Records a value that will be sampled, after checking its shape and type.
   mlir::LogicalResult define(mlir::Value value, llvm::ArrayRef<int64_t> shape);
   mlir::LogicalResult storeScalar(mlir::Value value, int64_t number);
-  /// Fills the dynamic sizes of `shape` from `sizes`.
-  mlir::FailureOr<llvm::SmallVector<int64_t>>
-  resolveSizes(llvm::ArrayRef<int64_t> shape, mlir::ValueRange sizes);
 
   bool withIntervals;
   Fp8Cores fp8;

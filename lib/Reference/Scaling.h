@@ -3,7 +3,7 @@
 #ifndef LOWP_LIB_REFERENCE_SCALING_H
 #define LOWP_LIB_REFERENCE_SCALING_H
 
-#include "Quantize.h"
+#include "Parts.h"
 
 namespace lowp::reference {
 

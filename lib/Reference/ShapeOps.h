@@ -3,7 +3,7 @@
 #ifndef LOWP_LIB_REFERENCE_SHAPEOPS_H
 #define LOWP_LIB_REFERENCE_SHAPEOPS_H
 
-#include "Quantize.h"
+#include "Parts.h"
 
 namespace lowp::reference {
 
