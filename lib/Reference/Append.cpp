@@ -57,11 +57,8 @@ static llvm::Expected<Parts> encodeTokens(AppendOp op, const Tensor &tokens,
   Tensor made;
   if (!type) {
     if (llvm::Error error =
-            Tensor::create(cache[0].getElementType(), tokens.getShape())
-                .moveInto(made))
+            convertTensor(tokens, cache[0].getElementType()).moveInto(made))
       return error;
-    for (int64_t index = 0; index < tokens.size(); ++index)
-      made.set(index, tokens.get(index));
     return Parts{made};
   }
   auto format =

@@ -84,14 +84,9 @@ void Judge::addElement(int64_t index, double device, double reference,
 
 void Judge::add(const Indices &indices, ArrayRef<double> device,
                 const Estimates &expected) {
-  for (auto [i, reference] : llvm::enumerate(expected.values)) {
-    Interval only = Interval::of(reference);
-    if (expected.isExact())
-      addElement(indices[i], device[i], reference, only, only, true);
-    else
-      addElement(indices[i], device[i], reference, expected.worst[i],
-                 expected.likely[i], false);
-  }
+  for (auto [i, reference] : llvm::enumerate(expected.values))
+    addElement(indices[i], device[i], reference, expected.worstAt(i),
+               expected.likelyAt(i), /*signCounts=*/expected.isExact());
 }
 
 Report Judge::finish() {
@@ -160,9 +155,7 @@ judgeTensor(std::string name, Location loc, Type elementType,
     FailureOr<Estimates> expected = expect(indices);
     if (failed(expected))
       return failure();
-    std::vector<double> found(indices.size());
-    values.gather(0, indices, found.data());
-    judge.add(indices, found, *expected);
+    judge.add(indices, readElements(values, indices).values, *expected);
   }
   return judge.finish();
 }
@@ -180,10 +173,7 @@ static FailureOr<Report> judgePart(std::string name, Location loc,
                                    const DeviceResult &device) {
   return judgeTensor(std::move(name), loc, part.getElementType(),
                      part.getShape(), device, [&](const Indices &indices) {
-                       Estimates expected;
-                       expected.values.resize(indices.size());
-                       part.gather(0, indices, expected.values.data());
-                       return FailureOr<Estimates>(std::move(expected));
+                       return FailureOr<Estimates>(readElements(part, indices));
                      });
 }
 

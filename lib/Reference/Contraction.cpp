@@ -109,8 +109,7 @@ Contraction::locateOutputs(ArrayRef<int64_t> indices) const {
 }
 
 SmallVector<Places> Contraction::locateTerms(int64_t first) const {
-  Indices terms(std::min(kTileTerms, numTerms - first));
-  std::iota(terms.begin(), terms.end(), first);
+  Indices terms = countFrom(first, std::min(kTileTerms, numTerms - first));
   SmallVector<Places> places;
   for (const OperandReader &reader : readers)
     places.push_back(reader.locate(summed, termShape, terms));

@@ -12,8 +12,6 @@
 #include "lowp/Dialect/Lowp/IR/ContractionOrder.h"
 #include "mlir/IR/TypeUtilities.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace lowp;
 using namespace lowp::reference;
@@ -139,8 +137,8 @@ private:
       return emitError(op->getLoc()) << "an intermediate of this einsum: "
                                      << toString(tensor.takeError());
     for (int64_t begin = 0; begin < tensor->size(); begin += kChunk) {
-      Indices indices(std::min(kChunk, tensor->size() - begin));
-      std::iota(indices.begin(), indices.end(), begin);
+      Indices indices =
+          countFrom(begin, std::min(kChunk, tensor->size() - begin));
       tensor->write(begin, evaluate(inputs, labels, indices));
     }
     result = {{*tensor}, labels.str()};

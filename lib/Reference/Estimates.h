@@ -6,6 +6,7 @@
 #include "Numbers.h"
 #include "lowp/Reference/Fp8Cores.h"
 
+#include <numeric>
 #include <vector>
 
 namespace lowp::reference {
@@ -56,6 +57,13 @@ struct Estimates {
   std::vector<Interval> likely;
 
   bool isExact() const { return worst.empty(); }
+  /// The intervals of one element, which for an exact one hold only its value.
+  Interval worstAt(size_t i) const {
+    return isExact() ? Interval::of(values[i]) : worst[i];
+  }
+  Interval likelyAt(size_t i) const {
+    return isExact() ? Interval::of(values[i]) : likely[i];
+  }
 };
 
 /// What a kernel's error is judged by.
@@ -67,6 +75,13 @@ struct Leeway {
 
 /// Row-major positions in a tensor.
 using Indices = std::vector<int64_t>;
+
+/// `count` positions in a row, from `begin` on.
+inline Indices countFrom(int64_t begin, int64_t count) {
+  Indices indices(count);
+  std::iota(indices.begin(), indices.end(), begin);
+  return indices;
+}
 
 } // namespace lowp::reference
 

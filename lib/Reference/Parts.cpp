@@ -7,6 +7,19 @@ using namespace mlir;
 using namespace lowp;
 using namespace lowp::reference;
 
+SmallVector<ArrayRef<int64_t>> reference::getShapes(ArrayRef<Parts> operands) {
+  return llvm::map_to_vector(
+      operands, [](const Parts &parts) { return parts.front().getShape(); });
+}
+
+llvm::Expected<Tensor> reference::convertTensor(const Tensor &source,
+                                                Type element) {
+  llvm::Expected<Tensor> result = Tensor::create(element, source.getShape());
+  for (int64_t index = 0; result && index < source.size(); ++index)
+    result->set(index, source.get(index));
+  return result;
+}
+
 SmallVector<int64_t> reference::countBlocks(ArrayRef<int64_t> shape,
                                             ArrayRef<int64_t> block) {
   SmallVector<int64_t> counts;

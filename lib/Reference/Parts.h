@@ -11,6 +11,13 @@ namespace lowp::reference {
 /// A plain tensor alone, or the parts of a qtensor.
 using Parts = llvm::SmallVector<Tensor, 1>;
 
+/// The shape of each operand, which for a qtensor is that of its codes.
+llvm::SmallVector<llvm::ArrayRef<int64_t>>
+getShapes(llvm::ArrayRef<Parts> operands);
+
+/// A tensor of the same values, each rounded to `element`.
+llvm::Expected<Tensor> convertTensor(const Tensor &source, mlir::Type element);
+
 /// The number of blocks along each axis.
 llvm::SmallVector<int64_t> countBlocks(llvm::ArrayRef<int64_t> shape,
                                        llvm::ArrayRef<int64_t> block);

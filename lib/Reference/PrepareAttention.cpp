@@ -124,11 +124,8 @@ reference::evaluateTokenOp(PrepareAttentionOp op, ArrayRef<Parts> operands) {
     }
     Heads heads({}, terms[which].labels,
                 named.lookup(which == 0 ? "query_positions" : "key_positions"));
-    if (llvm::Error error =
-            Tensor::create(f32, input.getShape()).moveInto(heads.values))
+    if (llvm::Error error = convertTensor(input, f32).moveInto(heads.values))
       return error;
-    for (int64_t index = 0; index < input.size(); ++index)
-      heads.values.set(index, input.get(index));
 
     heads.forEachHead([&](int64_t sequence, int64_t head) {
       for (int64_t index = 0; index < heads.size("sn"); ++index) {

@@ -11,8 +11,6 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace lowp;
 using namespace lowp::reference;
@@ -143,8 +141,8 @@ FailureOr<Parts> Program::materialize(Value value) {
   if (failed(tensor))
     return failure();
   for (int64_t begin = 0; begin < tensor->size(); begin += kSampleSize) {
-    Indices indices(std::min(kSampleSize, tensor->size() - begin));
-    std::iota(indices.begin(), indices.end(), begin);
+    Indices indices =
+        countFrom(begin, std::min(kSampleSize, tensor->size() - begin));
     FailureOr<Estimates> elements = sample(value, indices);
     if (failed(elements))
       return failure();

@@ -30,6 +30,9 @@ llvm::SmallVector<mlir::Value> getDataOperands(mlir::Operation *op);
 /// operands.
 bool introducesError(mlir::Operation *op);
 
+/// The elements of a stored tensor at `indices`, which are exact.
+Estimates readElements(const Tensor &tensor, const Indices &indices);
+
 /// Turns an error into a diagnostic.
 template <typename T>
 mlir::FailureOr<T> reportAt(mlir::Location loc, llvm::Expected<T> result) {

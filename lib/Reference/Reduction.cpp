@@ -10,8 +10,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace lowp::reference;
 
@@ -49,9 +47,7 @@ namespace {
 /// One element of some `Estimates`.
 struct Term {
   Term(const Estimates &all, size_t i)
-      : value(all.values[i]),
-        worst(all.isExact() ? Interval::of(value) : all.worst[i]),
-        likely(all.isExact() ? worst : all.likely[i]) {}
+      : value(all.values[i]), worst(all.worstAt(i)), likely(all.likelyAt(i)) {}
 
   double value;
   Interval worst, likely;
@@ -271,8 +267,8 @@ lowp::reference::evaluateReduction(const Program &program, linalg::LinalgOp op,
     return op->emitOpError() << "has more than 2^56 terms";
 
   OpOperand *init = op.getDpsInitOperand(0);
-  Indices indices(ShapedType::getNumElements(program.getShape(init->get())));
-  std::iota(indices.begin(), indices.end(), 0);
+  Indices indices =
+      countFrom(0, ShapedType::getNumElements(program.getShape(init->get())));
   Estimates result;
   if (indices.empty())
     return result;

@@ -85,6 +85,26 @@ static FailureOr<Estimates> sampleConstant(arith::ConstantOp op,
   return result;
 }
 
+Estimates reference::readElements(const Tensor &tensor,
+                                  const Indices &indices) {
+  Estimates stored;
+  stored.values.resize(indices.size());
+  tensor.gather(0, indices, stored.values.data());
+  return stored;
+}
+
+static Estimates pickElements(const Estimates &all, const Indices &indices) {
+  Estimates picked;
+  for (int64_t index : indices) {
+    picked.values.push_back(all.values[index]);
+    if (all.isExact())
+      continue;
+    picked.worst.push_back(all.worst[index]);
+    picked.likely.push_back(all.likely[index]);
+  }
+  return picked;
+}
+
 FailureOr<Estimates> Sampler::sampleOrRepeat(Value value,
                                              const Indices &indices) {
   if (isa<TensorType>(value.getType()))
@@ -92,13 +112,7 @@ FailureOr<Estimates> Sampler::sampleOrRepeat(Value value,
   FailureOr<Estimates> scalar = sample(value, {0});
   if (failed(scalar))
     return failure();
-  Estimates result;
-  result.values.assign(indices.size(), scalar->values.front());
-  if (!scalar->isExact()) {
-    result.worst.assign(indices.size(), scalar->worst.front());
-    result.likely.assign(indices.size(), scalar->likely.front());
-  }
-  return result;
+  return pickElements(*scalar, Indices(indices.size(), 0));
 }
 
 FailureOr<Estimates> Sampler::computeFrom(Operation *op,
@@ -254,9 +268,8 @@ FailureOr<Estimates> Sampler::computeConcat(tensor::ConcatOp op,
       result.values[place] = value;
       if (result.isExact())
         continue;
-      Interval exact = Interval::of(value);
-      result.worst[place] = part->isExact() ? exact : part->worst[i];
-      result.likely[place] = part->isExact() ? exact : part->likely[i];
+      result.worst[place] = part->worstAt(i);
+      result.likely[place] = part->likelyAt(i);
     }
   }
   return result;
@@ -306,18 +319,6 @@ FailureOr<Estimates> Sampler::compute(OpResult value, const Indices &indices) {
   return computeFrom(op, operands, indices.size());
 }
 
-static Estimates pickElements(const Estimates &all, const Indices &indices) {
-  Estimates picked;
-  for (int64_t index : indices) {
-    picked.values.push_back(all.values[index]);
-    if (all.isExact())
-      continue;
-    picked.worst.push_back(all.worst[index]);
-    picked.likely.push_back(all.likely[index]);
-  }
-  return picked;
-}
-
 FailureOr<Estimates> Sampler::sample(Value value, const Indices &indices) {
   if (const Parts &parts = program.states.at(value).parts; !parts.empty()) {
     if (isSeedLike(parts.front()) &&
@@ -325,10 +326,7 @@ FailureOr<Estimates> Sampler::sample(Value value, const Indices &indices) {
       return emitError(value.getLoc())
              << "this integer is beyond the interpreter's limit of 2^53, so it "
                 "can only be a seed";
-    Estimates stored;
-    stored.values.resize(indices.size());
-    parts.front().gather(0, indices, stored.values.data());
-    return stored;
+    return readElements(parts.front(), indices);
   }
   if (const std::optional<Estimates> &all = program.states.at(value).reduced)
     return pickElements(*all, indices);

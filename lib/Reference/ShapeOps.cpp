@@ -28,14 +28,8 @@ static FailureOr<Parts> createParts(Operation *op, ArrayRef<int64_t> shape) {
                              << " at run time, which is not a " << type;
   Parts parts;
   for (const Part &part : type.getParts()) {
-    Point sizes(shape);
-    if (part.role == PartRole::Global)
-      sizes = llvm::map_to_vector(type.getGlobalAxes(),
-                                  [&](int64_t axis) { return shape[axis]; });
-    else if (part.role != PartRole::Codes)
-      sizes = countBlocks(shape, type.getBlock());
-    llvm::Expected<Tensor> tensor =
-        Tensor::create(part.type.getElementType(), sizes);
+    llvm::Expected<Tensor> tensor = Tensor::create(
+        part.type.getElementType(), getPartShape(type, part.role, shape));
     if (!tensor)
       return op->emitOpError() << toString(tensor.takeError());
     parts.push_back(*tensor);
@@ -183,8 +177,7 @@ FailureOr<Point> reference::joinShapes(Operation *op, size_t axis,
 
 static FailureOr<Parts> evaluate(ConcatOp op, ArrayRef<Parts> operands) {
   size_t axis = op.getAxis();
-  auto shapes = llvm::map_to_vector(
-      operands, [](const Parts &parts) { return parts.front().getShape(); });
+  SmallVector<ArrayRef<int64_t>> shapes = getShapes(operands);
   FailureOr<Point> shape = joinShapes(op, axis, shapes);
   if (failed(shape))
     return failure();

@@ -21,11 +21,8 @@ using namespace lowp::reference;
 static constexpr double kMaxEinsumTerms = 0x1p56;
 
 LogicalResult Program::stepEinsum(EinsumOp op, ArrayRef<Parts> operands) {
-  SmallVector<Equation::Shape> shapes;
-  for (const Parts &parts : operands)
-    shapes.push_back(parts.front().getShape());
-  FailureOr<Equation> equation =
-      op.getParsedEquation().bind(shapes, [&] { return op.emitOpError(); });
+  FailureOr<Equation> equation = op.getParsedEquation().bind(
+      getShapes(operands), [&] { return op.emitOpError(); });
   if (failed(equation))
     return failure();
   if (countTerms(*equation, *equation) > kMaxEinsumTerms)
@@ -61,10 +58,7 @@ LogicalResult Program::stepAttention(AttentionOp op) {
 
 template <typename Op>
 LogicalResult Program::stepTokens(Op op, ArrayRef<Parts> operands) {
-  if (failed(
-          op.verifySizes(llvm::map_to_vector(operands, [](const Parts &parts) {
-            return parts.front().getShape();
-          }))))
+  if (failed(op.verifySizes(getShapes(operands))))
     return failure();
   FailureOr<SmallVector<Parts>> results =
       reportAt(op.getLoc(), evaluateTokenOp(op, operands));
