@@ -2,7 +2,7 @@
 
 #include "lowp/Reference/Check.h"
 
-#include "Program.h"
+#include "Program/Program.h"
 #include "lowp/Reference/Signature.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"

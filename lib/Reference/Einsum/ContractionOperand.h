@@ -1,7 +1,7 @@
 //===- ContractionOperand.h - Reading an einsum's operand -------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_CONTRACTIONOPERAND_H
-#define LOWP_LIB_REFERENCE_CONTRACTIONOPERAND_H
+#ifndef LOWP_LIB_REFERENCE_EINSUM_CONTRACTIONOPERAND_H
+#define LOWP_LIB_REFERENCE_EINSUM_CONTRACTIONOPERAND_H
 
 #include "Contraction.h"
 #include "Fp8Sums.h"
@@ -61,4 +61,4 @@ private:
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_CONTRACTIONOPERAND_H
+#endif // LOWP_LIB_REFERENCE_EINSUM_CONTRACTIONOPERAND_H

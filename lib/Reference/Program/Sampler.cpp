@@ -1,7 +1,7 @@
 //===- Sampler.cpp - Computing chosen elements of a value -----------------===//
 
-#include "Attention.h"
-#include "Einsum.h"
+#include "../Attention/Attention.h"
+#include "../Einsum/Einsum.h"
 #include "Program.h"
 #include "Reduction.h"
 #include "ScalarOps.h"

@@ -1,10 +1,10 @@
 //===- Contraction.h - One sum of products, in f64 --------------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_CONTRACTION_H
-#define LOWP_LIB_REFERENCE_CONTRACTION_H
+#ifndef LOWP_LIB_REFERENCE_EINSUM_CONTRACTION_H
+#define LOWP_LIB_REFERENCE_EINSUM_CONTRACTION_H
 
-#include "Estimates.h"
-#include "Parts.h"
+#include "../Estimates.h"
+#include "../Parts.h"
 
 namespace lowp::reference {
 
@@ -65,4 +65,4 @@ std::vector<double> sumProductsInI32(const Equation &equation,
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_CONTRACTION_H
+#endif // LOWP_LIB_REFERENCE_EINSUM_CONTRACTION_H

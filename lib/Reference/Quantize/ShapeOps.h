@@ -1,9 +1,9 @@
 //===- ShapeOps.h - Moving a qtensor's elements -----------------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_SHAPEOPS_H
-#define LOWP_LIB_REFERENCE_SHAPEOPS_H
+#ifndef LOWP_LIB_REFERENCE_QUANTIZE_SHAPEOPS_H
+#define LOWP_LIB_REFERENCE_QUANTIZE_SHAPEOPS_H
 
-#include "Parts.h"
+#include "../Parts.h"
 
 namespace lowp::reference {
 
@@ -25,4 +25,4 @@ joinShapes(mlir::Operation *op, size_t axis,
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_SHAPEOPS_H
+#endif // LOWP_LIB_REFERENCE_QUANTIZE_SHAPEOPS_H

@@ -6,11 +6,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LOWP_LIB_REFERENCE_PROGRAM_H
-#define LOWP_LIB_REFERENCE_PROGRAM_H
+#ifndef LOWP_LIB_REFERENCE_PROGRAM_PROGRAM_H
+#define LOWP_LIB_REFERENCE_PROGRAM_PROGRAM_H
 
-#include "Estimates.h"
-#include "Parts.h"
+#include "../Estimates.h"
+#include "../Parts.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -148,4 +148,4 @@ private:
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_PROGRAM_H
+#endif // LOWP_LIB_REFERENCE_PROGRAM_PROGRAM_H

@@ -1,9 +1,9 @@
-//===- Tokens.h - What makes an attention's operands ------------*- C++ -*-===//
+//===- TokenOps.h - What makes an attention's operands ----------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_TOKENS_H
-#define LOWP_LIB_REFERENCE_TOKENS_H
+#ifndef LOWP_LIB_REFERENCE_ATTENTION_TOKENOPS_H
+#define LOWP_LIB_REFERENCE_ATTENTION_TOKENOPS_H
 
-#include "Parts.h"
+#include "../Parts.h"
 
 namespace lowp::reference {
 
@@ -15,4 +15,4 @@ evaluateTokenOp(AppendOp op, llvm::ArrayRef<Parts> operands);
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_TOKENS_H
+#endif // LOWP_LIB_REFERENCE_ATTENTION_TOKENOPS_H

@@ -1,9 +1,9 @@
 //===- Scaling.h - The update of delayed scaling ----------------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_SCALING_H
-#define LOWP_LIB_REFERENCE_SCALING_H
+#ifndef LOWP_LIB_REFERENCE_QUANTIZE_SCALING_H
+#define LOWP_LIB_REFERENCE_QUANTIZE_SCALING_H
 
-#include "Parts.h"
+#include "../Parts.h"
 
 namespace lowp::reference {
 
@@ -14,4 +14,4 @@ llvm::Expected<Parts> updateScale(UpdateScaleOp op, const Tensor &amax,
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_SCALING_H
+#endif // LOWP_LIB_REFERENCE_QUANTIZE_SCALING_H

@@ -1,7 +1,7 @@
 //===- Einsum.h - Contractions in f64, and their error bound ----*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_EINSUM_H
-#define LOWP_LIB_REFERENCE_EINSUM_H
+#ifndef LOWP_LIB_REFERENCE_EINSUM_EINSUM_H
+#define LOWP_LIB_REFERENCE_EINSUM_EINSUM_H
 
 #include "Contraction.h"
 
@@ -71,4 +71,4 @@ mlir::FailureOr<Estimates> evaluateGroupedEinsum(GroupedEinsumOp op,
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_EINSUM_H
+#endif // LOWP_LIB_REFERENCE_EINSUM_EINSUM_H

@@ -1,9 +1,9 @@
 //===- Quantize.h - Bit-exact quantize and dequantize -----------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_QUANTIZE_H
-#define LOWP_LIB_REFERENCE_QUANTIZE_H
+#ifndef LOWP_LIB_REFERENCE_QUANTIZE_QUANTIZE_H
+#define LOWP_LIB_REFERENCE_QUANTIZE_QUANTIZE_H
 
-#include "Parts.h"
+#include "../Parts.h"
 
 namespace lowp::reference {
 
@@ -19,4 +19,4 @@ llvm::Expected<Tensor> dequantize(llvm::ArrayRef<Tensor> parts,
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_QUANTIZE_H
+#endif // LOWP_LIB_REFERENCE_QUANTIZE_QUANTIZE_H

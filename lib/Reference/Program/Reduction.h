@@ -1,7 +1,7 @@
 //===- Reduction.h - Sums, maxima and minima, and their bounds --*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_REDUCTION_H
-#define LOWP_LIB_REFERENCE_REDUCTION_H
+#ifndef LOWP_LIB_REFERENCE_PROGRAM_REDUCTION_H
+#define LOWP_LIB_REFERENCE_PROGRAM_REDUCTION_H
 
 #include "Program.h"
 
@@ -20,4 +20,4 @@ mlir::FailureOr<Estimates> evaluateReduction(const Program &program,
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_REDUCTION_H
+#endif // LOWP_LIB_REFERENCE_PROGRAM_REDUCTION_H

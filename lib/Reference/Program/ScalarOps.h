@@ -1,9 +1,9 @@
 //===- ScalarOps.h - The arith and math ops, one element --------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_SCALAROPS_H
-#define LOWP_LIB_REFERENCE_SCALAROPS_H
+#ifndef LOWP_LIB_REFERENCE_PROGRAM_SCALAROPS_H
+#define LOWP_LIB_REFERENCE_PROGRAM_SCALAROPS_H
 
-#include "Estimates.h"
+#include "../Estimates.h"
 #include "mlir/IR/Operation.h"
 
 #include <functional>
@@ -45,4 +45,4 @@ applyScalarOp(mlir::Operation *op, llvm::ArrayRef<const Estimates *> operands,
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_SCALAROPS_H
+#endif // LOWP_LIB_REFERENCE_PROGRAM_SCALAROPS_H

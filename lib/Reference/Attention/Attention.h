@@ -1,10 +1,10 @@
 //===- Attention.h - Attention in f64, and its error bound ------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_ATTENTION_H
-#define LOWP_LIB_REFERENCE_ATTENTION_H
+#ifndef LOWP_LIB_REFERENCE_ATTENTION_ATTENTION_H
+#define LOWP_LIB_REFERENCE_ATTENTION_ATTENTION_H
 
-#include "Estimates.h"
-#include "Parts.h"
+#include "../Estimates.h"
+#include "../Parts.h"
 
 namespace lowp::reference {
 
@@ -76,4 +76,4 @@ Estimates evaluateAttention(mlir::OpResult result,
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_ATTENTION_H
+#endif // LOWP_LIB_REFERENCE_ATTENTION_ATTENTION_H

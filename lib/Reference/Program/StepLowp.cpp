@@ -7,11 +7,11 @@
 
 #include "Program.h"
 
-#include "Einsum.h"
-#include "Quantize.h"
-#include "Scaling.h"
-#include "ShapeOps.h"
-#include "Tokens.h"
+#include "../Attention/TokenOps.h"
+#include "../Einsum/Einsum.h"
+#include "../Quantize/Quantize.h"
+#include "../Quantize/Scaling.h"
+#include "../Quantize/ShapeOps.h"
 
 using namespace mlir;
 using namespace lowp;

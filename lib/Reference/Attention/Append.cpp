@@ -1,8 +1,8 @@
 //===- Append.cpp - Writes tokens to a paged cache ------------------------===//
 
-#include "Tokens.h"
+#include "TokenOps.h"
 
-#include "Quantize.h"
+#include "../Quantize/Quantize.h"
 
 #include <cstring>
 

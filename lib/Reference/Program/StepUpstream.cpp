@@ -7,9 +7,9 @@
 
 #include "Program.h"
 
+#include "../Quantize/ShapeOps.h"
 #include "Reduction.h"
 #include "ScalarOps.h"
-#include "ShapeOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

@@ -1,9 +1,9 @@
 //===- Rules.h - The arithmetic of one block and one element ----*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_RULES_H
-#define LOWP_LIB_REFERENCE_RULES_H
+#ifndef LOWP_LIB_REFERENCE_QUANTIZE_RULES_H
+#define LOWP_LIB_REFERENCE_QUANTIZE_RULES_H
 
-#include "Numbers.h"
+#include "../Numbers.h"
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h"
 
 namespace lowp::reference {
@@ -57,4 +57,4 @@ private:
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_RULES_H
+#endif // LOWP_LIB_REFERENCE_QUANTIZE_RULES_H

@@ -1,7 +1,7 @@
 //===- Philox.h - The random bits of stochastic rounding --------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_PHILOX_H
-#define LOWP_LIB_REFERENCE_PHILOX_H
+#ifndef LOWP_LIB_REFERENCE_QUANTIZE_PHILOX_H
+#define LOWP_LIB_REFERENCE_QUANTIZE_PHILOX_H
 
 #include <array>
 #include <cstdint>
@@ -26,4 +26,4 @@ inline uint16_t getNoise(uint64_t seed, uint64_t index) {
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_PHILOX_H
+#endif // LOWP_LIB_REFERENCE_QUANTIZE_PHILOX_H

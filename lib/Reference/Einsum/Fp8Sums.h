@@ -1,7 +1,7 @@
 //===- Fp8Sums.h - What a short accumulator loses ---------------*- C++ -*-===//
 
-#ifndef LOWP_LIB_REFERENCE_FP8SUMS_H
-#define LOWP_LIB_REFERENCE_FP8SUMS_H
+#ifndef LOWP_LIB_REFERENCE_EINSUM_FP8SUMS_H
+#define LOWP_LIB_REFERENCE_EINSUM_FP8SUMS_H
 
 #include <algorithm>
 #include <cmath>
@@ -71,4 +71,4 @@ private:
 
 } // namespace lowp::reference
 
-#endif // LOWP_LIB_REFERENCE_FP8SUMS_H
+#endif // LOWP_LIB_REFERENCE_EINSUM_FP8SUMS_H

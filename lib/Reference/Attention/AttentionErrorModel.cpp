@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Einsum/Fp8Sums.h"
 #include "Attention.h"
-#include "Fp8Sums.h"
 
 using namespace mlir;
 using namespace lowp;

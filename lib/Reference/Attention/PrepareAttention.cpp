@@ -1,8 +1,8 @@
 //===- PrepareAttention.cpp - Rotates, smooths and quantizes tokens -------===//
 
-#include "Tokens.h"
+#include "TokenOps.h"
 
-#include "Quantize.h"
+#include "../Quantize/Quantize.h"
 
 #include <cmath>
 
