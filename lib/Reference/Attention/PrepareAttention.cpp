@@ -3,6 +3,7 @@
 #include "TokenOps.h"
 
 #include "../Quantize/Quantize.h"
+#include "llvm/ADT/StringMap.h"
 
 #include <cmath>
 

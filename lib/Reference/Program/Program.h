@@ -30,7 +30,7 @@ llvm::SmallVector<mlir::Value> getDataOperands(mlir::Operation *op);
 /// operands.
 bool introducesError(mlir::Operation *op);
 
-/// The elements of a stored tensor at `indices`, which are exact.
+/// The elements of `tensor` at `indices`, as exact values.
 Estimates readElements(const Tensor &tensor, const Indices &indices);
 
 /// Turns an error into a diagnostic.
