@@ -1,9 +1,9 @@
 //===- LowpToTile.cpp - Turns functions into host code and kernels --------===//
 
-#include "Blocks.h"
-#include "Contract.h"
-#include "InPlace.h"
-#include "Views.h"
+#include "Common/Blocks.h"
+#include "Contract/Contract.h"
+#include "Function/InPlace.h"
+#include "Views/Views.h"
 
 #include "lowp/Conversion/LowpToTile/Passes.h"
 #include "lowp/Dialect/Plan/IR/ProducerGroup.h"

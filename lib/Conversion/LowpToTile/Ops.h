@@ -44,7 +44,7 @@ Expr denseBytes(Builder &b, int64_t bits, llvm::ArrayRef<Expr> sizes);
 Expr resizeInteger(Expr values, mlir::Type element, int64_t bits);
 
 //===----------------------------------------------------------------------===//
-// Elementwise ops (Elementwise.cpp)
+// Elementwise ops (Generic/Generic.cpp)
 //===----------------------------------------------------------------------===//
 
 mlir::LogicalResult lower(mlir::linalg::GenericOp, FunctionLowering &);

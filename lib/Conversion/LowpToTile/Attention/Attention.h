@@ -1,9 +1,9 @@
 //===- Attention.h - What an attention's kernels are made from --*- C++ -*-===//
 
-#ifndef LOWP_CONVERSION_LOWPTOTILE_ATTENTION_ATTENTION_H
-#define LOWP_CONVERSION_LOWPTOTILE_ATTENTION_ATTENTION_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_ATTENTION_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_ATTENTION_H
 
-#include "../FusedResults.h"
+#include "../Function/FusedResults.h"
 #include "Operand.h"
 #include "Tiling.h"
 
@@ -132,4 +132,4 @@ Expr weigh(Expr logits, Expr base);
 
 } // namespace lowp::attention
 
-#endif // LOWP_CONVERSION_LOWPTOTILE_ATTENTION_ATTENTION_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_ATTENTION_H

@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LOWP_CONVERSION_LOWPTOTILE_ATTENTION_BOXES_H
-#define LOWP_CONVERSION_LOWPTOTILE_ATTENTION_BOXES_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_BOXES_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_BOXES_H
 
 #include "Attention.h"
 
@@ -54,4 +54,4 @@ private:
 
 } // namespace lowp::attention
 
-#endif // LOWP_CONVERSION_LOWPTOTILE_ATTENTION_BOXES_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_BOXES_H

@@ -2,8 +2,8 @@
 
 #include "Operand.h"
 
-#include "../Blocks.h"
-#include "../Floats.h"
+#include "../Common/Blocks.h"
+#include "../Common/Floats.h"
 
 using namespace mlir;
 

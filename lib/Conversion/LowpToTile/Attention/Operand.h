@@ -1,7 +1,7 @@
 //===- Operand.h - Tensors that are addressed by labels ---------*- C++ -*-===//
 
-#ifndef LOWP_CONVERSION_LOWPTOTILE_ATTENTION_OPERAND_H
-#define LOWP_CONVERSION_LOWPTOTILE_ATTENTION_OPERAND_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_OPERAND_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_OPERAND_H
 
 #include "../Matmul/Operand.h"
 #include "../Ops.h"
@@ -73,4 +73,4 @@ mlir::LogicalResult checkHeadSize(mlir::Operation *op, int64_t size);
 
 } // namespace lowp::attention
 
-#endif // LOWP_CONVERSION_LOWPTOTILE_ATTENTION_OPERAND_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_OPERAND_H

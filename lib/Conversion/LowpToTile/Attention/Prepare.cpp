@@ -10,7 +10,7 @@
 
 #include "TokenTile.h"
 
-#include "../Floats.h"
+#include "../Common/Floats.h"
 #include "../Quantize/Box.h"
 #include "../Quantize/Rules.h"
 

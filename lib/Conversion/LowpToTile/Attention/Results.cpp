@@ -2,7 +2,7 @@
 
 #include "Attention.h"
 
-#include "../Floats.h"
+#include "../Common/Floats.h"
 #include "../Quantize/Box.h"
 #include "../Quantize/Rules.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -2,8 +2,8 @@
 
 #include "Softmax.h"
 
-#include "../Blocks.h"
-#include "../Floats.h"
+#include "../Common/Blocks.h"
+#include "../Common/Floats.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cfloat>

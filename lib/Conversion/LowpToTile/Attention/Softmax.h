@@ -7,8 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LOWP_CONVERSION_LOWPTOTILE_ATTENTION_SOFTMAX_H
-#define LOWP_CONVERSION_LOWPTOTILE_ATTENTION_SOFTMAX_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_SOFTMAX_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_SOFTMAX_H
 
 #include "Attention.h"
 
@@ -85,4 +85,4 @@ private:
 
 } // namespace lowp::attention
 
-#endif // LOWP_CONVERSION_LOWPTOTILE_ATTENTION_SOFTMAX_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_SOFTMAX_H

@@ -8,8 +8,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LOWP_CONVERSION_LOWPTOTILE_ATTENTION_TILING_H
-#define LOWP_CONVERSION_LOWPTOTILE_ATTENTION_TILING_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_TILING_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_TILING_H
 
 #include "../Ops.h"
 #include "lowp/Dialect/Tile/IR/MmaTable.h"
@@ -105,4 +105,4 @@ private:
 
 } // namespace lowp::attention
 
-#endif // LOWP_CONVERSION_LOWPTOTILE_ATTENTION_TILING_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_TILING_H

@@ -2,7 +2,7 @@
 
 #include "TokenTile.h"
 
-#include "../Floats.h"
+#include "../Common/Floats.h"
 
 using namespace mlir;
 using namespace lowp::tile;

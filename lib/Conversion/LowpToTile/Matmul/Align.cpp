@@ -2,8 +2,8 @@
 
 #include "Operand.h"
 
-#include "../Derived.h"
-#include "../Floats.h"
+#include "../Common/Floats.h"
+#include "../Weights/Derived.h"
 #include "lowp/Dialect/Plan/IR/WeightSource.h"
 
 using namespace mlir;

@@ -1,8 +1,8 @@
 //===- Matmul.cpp - The host side of a matmul -----------------------------===//
 
 #include "Matmul.h"
-#include "../Contract.h"
-#include "../Views.h"
+#include "../Contract/Contract.h"
+#include "../Views/Views.h"
 #include "PackedWeights.h"
 #include "lowp/Dialect/Plan/IR/CpuSchedule.h"
 

@@ -2,7 +2,7 @@
 
 #include "PackedWeights.h"
 
-#include "../Floats.h"
+#include "../Common/Floats.h"
 #include "lowp/Dialect/Tile/IR/FloatPacking.h"
 
 #include <map>

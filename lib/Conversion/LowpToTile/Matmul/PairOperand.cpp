@@ -2,7 +2,7 @@
 
 #include "PairOperand.h"
 
-#include "../Floats.h"
+#include "../Common/Floats.h"
 
 using namespace mlir;
 

@@ -3,7 +3,7 @@
 #ifndef LOWP_CONVERSION_LOWPTOTILE_MATMUL_RESULTS_H
 #define LOWP_CONVERSION_LOWPTOTILE_MATMUL_RESULTS_H
 
-#include "../FusedResults.h"
+#include "../Function/FusedResults.h"
 #include "Operand.h"
 
 namespace lowp::matmul {

@@ -9,7 +9,7 @@
 
 #include "Matmul.h"
 
-#include "../Floats.h"
+#include "../Common/Floats.h"
 #include "lowp/Dialect/Tile/IR/FloatPacking.h"
 
 using namespace mlir;

@@ -2,8 +2,8 @@
 
 #include "Weights.h"
 
-#include "../Blocks.h"
-#include "../Floats.h"
+#include "../Common/Blocks.h"
+#include "../Common/Floats.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;

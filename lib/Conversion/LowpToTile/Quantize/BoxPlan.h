@@ -20,7 +20,7 @@
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_QUANTIZE_BOXPLAN_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_QUANTIZE_BOXPLAN_H
 
-#include "../Blocks.h"
+#include "../Common/Blocks.h"
 
 #include "lowp/Dialect/Plan/IR/BoxNeeds.h"
 

@@ -8,7 +8,7 @@
 
 #include "Producers.h"
 
-#include "../Reduce.h"
+#include "../Generic/Reduce.h"
 
 using namespace mlir;
 using namespace lowp::tile;

@@ -7,7 +7,7 @@
 
 #include "Rules.h"
 
-#include "../Floats.h"
+#include "../Common/Floats.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cfloat>

@@ -3,7 +3,7 @@
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_QUANTIZE_RULES_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_QUANTIZE_RULES_H
 
-#include "../Blocks.h"
+#include "../Common/Blocks.h"
 
 namespace lowp::quantize {
 

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../../Views.h"
+#include "../../Views/Views.h"
 #include "../Matmul.h"
 #include "Sums.h"
 

@@ -2,8 +2,8 @@
 
 #include "Panels.h"
 
-#include "../../Blocks.h"
-#include "../../Floats.h"
+#include "../../Common/Blocks.h"
+#include "../../Common/Floats.h"
 #include "lowp/Dialect/Tile/IR/Vectors.h"
 
 #include <bit>

@@ -1,7 +1,7 @@
 //===- FunctionLowering.cpp - Where each value of a function lives --------===//
 
-#include "Blocks.h"
-#include "Derived.h"
+#include "../Common/Blocks.h"
+#include "../Weights/Derived.h"
 #include "InPlace.h"
 
 #include "lowp/Dialect/Plan/IR/ScaledFormat.h"

@@ -12,7 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Ops.h"
+#include "../Ops.h"
 
 using namespace mlir;
 using namespace lowp::tile;

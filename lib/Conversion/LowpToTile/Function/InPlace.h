@@ -1,7 +1,7 @@
 //===- InPlace.h - Updates that need no copy --------------------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_INPLACE_H
-#define LOWP_LIB_CONVERSION_LOWPTOTILE_INPLACE_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_FUNCTION_INPLACE_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_FUNCTION_INPLACE_H
 
 #include "lowp/Dialect/Lowp/IR/LowpDialect.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -23,4 +23,4 @@ mlir::LogicalResult checkInPlace(mlir::func::FuncOp function);
 
 } // namespace lowp
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_INPLACE_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_FUNCTION_INPLACE_H

@@ -1,9 +1,9 @@
 //===- Contract.h - The steps of an einsum, but for matmuls -----*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_CONTRACT_H
-#define LOWP_LIB_CONVERSION_LOWPTOTILE_CONTRACT_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_CONTRACT_CONTRACT_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_CONTRACT_CONTRACT_H
 
-#include "Ops.h"
+#include "../Ops.h"
 
 namespace lowp {
 
@@ -74,4 +74,4 @@ mlir::LogicalResult lower(plan::RequireEqualOp, FunctionLowering &);
 
 } // namespace lowp
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_CONTRACT_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_CONTRACT_CONTRACT_H

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Views/Views.h"
 #include "Derived.h"
-#include "Views.h"
 
 #include "lowp/Dialect/Plan/IR/WeightSource.h"
 

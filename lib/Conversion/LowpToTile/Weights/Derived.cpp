@@ -7,7 +7,7 @@
 
 #include "Derived.h"
 
-#include "Views.h"
+#include "../Views/Views.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/xxhash.h"

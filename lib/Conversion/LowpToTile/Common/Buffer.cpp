@@ -1,7 +1,7 @@
 //===- Buffer.cpp - Addressing strided tensors ----------------------------===//
 
+#include "../Ops.h"
 #include "Floats.h"
-#include "Ops.h"
 
 #include "lowp/Dialect/Tile/IR/MmaTable.h"
 

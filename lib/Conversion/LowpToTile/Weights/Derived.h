@@ -1,9 +1,9 @@
 //===- Derived.h - Weights that prepare computes as it reads ----*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_DERIVED_H
-#define LOWP_LIB_CONVERSION_LOWPTOTILE_DERIVED_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_WEIGHTS_DERIVED_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_WEIGHTS_DERIVED_H
 
-#include "Ops.h"
+#include "../Ops.h"
 
 namespace lowp {
 
@@ -21,4 +21,4 @@ std::string describeWeight(mlir::Value value);
 
 } // namespace lowp
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_DERIVED_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_WEIGHTS_DERIVED_H

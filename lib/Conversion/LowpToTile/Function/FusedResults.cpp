@@ -2,7 +2,7 @@
 
 #include "FusedResults.h"
 
-#include "Blocks.h"
+#include "../Common/Blocks.h"
 #include "lowp/Dialect/Plan/IR/Reduction.h"
 
 using namespace mlir;

@@ -10,7 +10,7 @@
 
 #include "Reduce.h"
 
-#include "Floats.h"
+#include "../Common/Floats.h"
 
 using namespace mlir;
 using namespace lowp::tile;

@@ -1,12 +1,12 @@
-//===- GroupedOnCores.cpp - A grouped einsum that tensor cores cannot take ===//
+//===- Grouped.cpp - A grouped einsum that tensor cores cannot take -------===//
 //
 // Each thread sums its own elements in the order of k. That is slow, and the
 // planner has said so.
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Common/Floats.h"
 #include "Contract.h"
-#include "Floats.h"
 
 #include "lowp/Dialect/Lowp/IR/Promotion.h"
 

@@ -1,7 +1,7 @@
 //===- Gather.cpp - Entries that indices on the device pick ---------------===//
 
-#include "Blocks.h"
-#include "Floats.h"
+#include "../Common/Blocks.h"
+#include "../Common/Floats.h"
 #include "Views.h"
 
 #include "lowp/Dialect/Plan/IR/WeightSource.h"

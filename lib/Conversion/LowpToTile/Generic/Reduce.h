@@ -1,9 +1,9 @@
 //===- Reduce.h - Sums, maxima and minima of tiles --------------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_REDUCE_H
-#define LOWP_LIB_CONVERSION_LOWPTOTILE_REDUCE_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_GENERIC_REDUCE_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_GENERIC_REDUCE_H
 
-#include "Ops.h"
+#include "../Ops.h"
 
 #include "lowp/Dialect/Plan/IR/Reduction.h"
 
@@ -50,4 +50,4 @@ void emitReduction(const GenericCall &call, const Buffer &target);
 
 } // namespace lowp
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_REDUCE_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_GENERIC_REDUCE_H

@@ -1,9 +1,9 @@
 //===- FusedResults.h - A result, and the ops fused to it -------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_FUSEDRESULTS_H
-#define LOWP_LIB_CONVERSION_LOWPTOTILE_FUSEDRESULTS_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_FUNCTION_FUSEDRESULTS_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_FUNCTION_FUSEDRESULTS_H
 
-#include "Ops.h"
+#include "../Ops.h"
 
 namespace lowp {
 
@@ -21,4 +21,4 @@ struct FusedResults {
 
 } // namespace lowp
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_FUSEDRESULTS_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_FUNCTION_FUSEDRESULTS_H

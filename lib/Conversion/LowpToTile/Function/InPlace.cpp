@@ -2,7 +2,7 @@
 
 #include "InPlace.h"
 
-#include "Ops.h"
+#include "../Ops.h"
 
 using namespace mlir;
 

@@ -1,7 +1,7 @@
 //===- Views.cpp - Constants, sizes and other names for a tensor ----------===//
 
 #include "Views.h"
-#include "Blocks.h"
+#include "../Common/Blocks.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/Matchers.h"

@@ -8,7 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Contract.h"
-#include "Floats.h"
+#include "../Common/Floats.h"
 
 using namespace mlir;
 using namespace lowp::tile;

@@ -1,9 +1,9 @@
 //===- Blocks.h - Blocks of elements and their quantization -----*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_BLOCKS_H
-#define LOWP_LIB_CONVERSION_LOWPTOTILE_BLOCKS_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BLOCKS_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BLOCKS_H
 
-#include "Ops.h"
+#include "../Ops.h"
 
 namespace lowp {
 
@@ -64,4 +64,4 @@ lowerQuantization(mlir::Operation *op, FunctionLowering &lowering);
 
 } // namespace lowp
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_BLOCKS_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BLOCKS_H

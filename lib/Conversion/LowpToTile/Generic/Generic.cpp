@@ -1,6 +1,6 @@
-//===- Elementwise.cpp - Scalar regions applied to tiles ------------------===//
+//===- Generic.cpp - Scalar regions applied to tiles ----------------------===//
 
-#include "Floats.h"
+#include "../Common/Floats.h"
 #include "Reduce.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -1,9 +1,9 @@
 //===- Views.h - Ops that launch no kernel of their own ---------*- C++ -*-===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_VIEWS_H
-#define LOWP_LIB_CONVERSION_LOWPTOTILE_VIEWS_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_VIEWS_VIEWS_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_VIEWS_VIEWS_H
 
-#include "Ops.h"
+#include "../Ops.h"
 
 #include "lowp/Dialect/Lowp/IR/ShapeOps.h"
 
@@ -114,4 +114,4 @@ std::optional<mlir::LogicalResult> lowerWeight(mlir::Operation *op,
 
 } // namespace lowp
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_VIEWS_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_VIEWS_VIEWS_H

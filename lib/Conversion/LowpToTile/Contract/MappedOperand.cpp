@@ -1,8 +1,8 @@
-//===- ContractOperands.cpp - Reads an einsum's operands through maps -----===//
+//===- MappedOperand.cpp - Reads an einsum's operands through maps --------===//
 
-#include "Blocks.h"
+#include "../Common/Blocks.h"
+#include "../Common/Floats.h"
 #include "Contract.h"
-#include "Floats.h"
 
 using namespace mlir;
 using namespace lowp::tile;

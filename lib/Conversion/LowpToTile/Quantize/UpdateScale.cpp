@@ -1,4 +1,4 @@
-//===- Scaling.cpp - The kernel that updates delayed scaling --------------===//
+//===- UpdateScale.cpp - The kernel that updates delayed scaling ----------===//
 //
 // A block owns a few whole columns of the history, so one pass both moves the
 // rows and finds their peak, and no block needs another's result. It reads
@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Matmul/Operand.h"
-#include "Ops.h"
+#include "../Matmul/Operand.h"
+#include "../Ops.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

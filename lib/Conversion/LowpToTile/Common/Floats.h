@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_FLOATS_H
-#define LOWP_LIB_CONVERSION_LOWPTOTILE_FLOATS_H
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_FLOATS_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_FLOATS_H
 
 #include "lowp/Dialect/Tile/IR/Builder.h"
 
@@ -41,4 +41,4 @@ tile::Expr convertValues(tile::Expr values, mlir::Type from, mlir::Type to);
 
 } // namespace lowp
 
-#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_FLOATS_H
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_FLOATS_H
