@@ -1,9 +1,10 @@
 //===- LowpToTile.cpp - Turns functions into host code and kernels --------===//
 
-#include "Common/Blocks.h"
-#include "Contract/Contract.h"
+#include "Common/Diagnostics.h"
+#include "Function/Explain.h"
 #include "Function/InPlace.h"
-#include "Views/Views.h"
+#include "Generic/Generic.h"
+#include "Ops.h"
 
 #include "lowp/Conversion/LowpToTile/Passes.h"
 #include "lowp/Dialect/Plan/IR/ProducerGroup.h"
@@ -21,13 +22,6 @@ namespace lowp {
 using namespace mlir;
 
 namespace lowp {
-
-LogicalResult refuse(Location loc, const Twine &cause, const Twine &remedy) {
-  InFlightDiagnostic error = emitError(loc)
-                             << "cannot compile to a kernel: " << cause;
-  error.attachNote() << remedy << ", or run it with --target ref";
-  return error;
-}
 
 static LogicalResult checkTensorType(Location loc, Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
@@ -90,70 +84,32 @@ static LogicalResult lowerAnyOp(Operation *op, FunctionLowering &lowering) {
            << "', but no matmul computes it; remove that attribute";
   }
   if (op->hasAttr(plan::kGroupAttrName))
-    return lowerGroup(op, lowering);
-  for (auto lowerKind : {lowerWeight, lowerView, lowerQuantization})
-    if (std::optional<LogicalResult> result = lowerKind(op, lowering))
-      return *result;
+    return lowerProducerGroup(op, lowering);
+  if (std::optional<LogicalResult> result = lowerWeight(op, lowering))
+    return *result;
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case([&](linalg::GenericOp op) { return lower(op, lowering); })
-      .Case<AppendOp, AttentionOp, PrepareAttentionOp, GroupedEinsumOp,
-            UpdateScaleOp, plan::ContractOp, plan::WidenOp, plan::DiagonalOp,
-            plan::RequireEqualOp>([&](auto op) { return lower(op, lowering); })
+      .Case<arith::ConstantOp, cf::AssertOp, tensor::BitcastOp, tensor::CastOp,
+            tensor::CollapseShapeOp, tensor::ConcatOp, tensor::DimOp,
+            tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
+            AppendOp, AssembleOp, AttentionOp, ConcatOp, DimOp, DisassembleOp,
+            GatherOp, GroupedEinsumOp, PrepareAttentionOp, QuantizeOp,
+            ReshapeOp, SliceOp, TransposeOp, UpdateScaleOp, plan::ContractOp,
+            plan::DiagonalOp, plan::RequireEqualOp, plan::WidenOp>(
+          [&](auto op) { return lower(op, lowering); })
+      .Case([&](linalg::GenericOp op) {
+        std::optional<LogicalResult> result = lowerRearrangement(op, lowering);
+        return result ? *result : lower(op, lowering);
+      })
+      .Case([&](DequantizeOp op) {
+        std::optional<LogicalResult> result = lowerGathered(op, lowering);
+        return result ? *result : lower(op, lowering);
+      })
       .Case(
           [&](plan::MatmulOp op) { return lowerScheduledMatmul(op, lowering); })
       .Default([&](Operation *op) {
         return isHostArithmetic(op) ? lowerHostArithmetic(op, lowering)
                                     : refuseOp(op);
       });
-}
-
-/// The locations of `op`, of the ops in it and of those that are fused to it.
-static void collectSources(Operation *op, SetVector<Location> &sources) {
-  op->walk<WalkOrder::PreOrder>([&](Operation *inner) {
-    if (!inner->hasTrait<OpTrait::ConstantLike>())
-      sources.insert(inner->getLoc());
-  });
-  for (Operation *user : op->getUsers())
-    if (user->hasAttr(plan::kFusedAttrName))
-      collectSources(user, sources);
-}
-
-Location locateOps(ArrayRef<Operation *> ops) {
-  SetVector<Location> sources;
-  for (Operation *op : ops)
-    collectSources(op, sources);
-  return FusedLoc::get(ops.front()->getContext(), sources.getArrayRef());
-}
-
-static std::string describeEpilogue(Operation *matmul) {
-  SmallVector<StringRef> names;
-  matmul->walk([&](Operation *op) {
-    if (plan::isScalarArithmetic(op) && !isa<arith::ConstantOp>(op))
-      names.push_back(op->getName().getStringRef());
-  });
-  return "epilogue: " + (names.empty() ? "none" : llvm::join(names, ", "));
-}
-
-/// Says what the kernels after `previous` do, all of which `op` launches.
-static void explainKernels(Operation *op, FunctionLowering &lowering,
-                           Block &kernels, Operation *previous) {
-  SmallVector<std::string> lines = lowering.takeExplanation();
-  mlir::Builder b(op->getContext());
-  for (Operation &kernel : llvm::make_range(
-           previous ? std::next(previous->getIterator()) : kernels.begin(),
-           kernels.end())) {
-    if (kernel.getLoc() == op->getLoc())
-      kernel.setLoc(locateOps(op));
-    SmallVector<Attribute> all;
-    if (kernel.hasAttr(plan::kScheduleAttrName))
-      all.push_back(b.getStringAttr(describeEpilogue(op)));
-    if (auto own = kernel.getAttrOfType<ArrayAttr>(kExplainAttrName))
-      llvm::append_range(all, own);
-    for (const std::string &line : lines)
-      all.push_back(b.getStringAttr(line));
-    if (!all.empty())
-      kernel.setAttr(kExplainAttrName, b.getArrayAttr(all));
-  }
 }
 
 /// Users come after what they use, so one walk from the end finds all dead ops.

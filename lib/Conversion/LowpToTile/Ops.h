@@ -1,107 +1,106 @@
-//===- Ops.h - The lowering of each op but matmul ---------------*- C++ -*-===//
+//===- Ops.h - The lowering of each op, by folder ---------------*- C++ -*-===//
+//
+// `LowpToTile.cpp` walks a function and calls one of these for each op, or
+// `lowerMatmul`, which has the folder Matmul. They all keep their values in a
+// `FunctionLowering`, and build on the folder Common.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_OPS_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_OPS_H
 
 #include "lowp/Conversion/LowpToTile/Lowering.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace lowp {
 
-using tile::Builder;
-using tile::Expr;
-using tile::Exprs;
+//===----------------------------------------------------------------------===//
+// Function: scalars, which the host computes
+//===----------------------------------------------------------------------===//
 
-/// Reports something valid that has no lowering.
-mlir::LogicalResult refuse(mlir::Location loc, const llvm::Twine &cause,
-                           const llvm::Twine &remedy);
+mlir::LogicalResult lower(mlir::tensor::DimOp, FunctionLowering &);
+mlir::LogicalResult lower(DimOp, FunctionLowering &);
+mlir::LogicalResult lower(mlir::cf::AssertOp, FunctionLowering &);
+mlir::LogicalResult lower(plan::RequireEqualOp, FunctionLowering &);
 
-/// The location of a kernel that computes these ops, with all that is in them
-/// and all that is fused to them.
-mlir::Location locateOps(llvm::ArrayRef<mlir::Operation *> ops);
-
-/// Lowers a `plan::ProducerGroup` if `op` is its last op, and else does
-/// nothing.
-mlir::LogicalResult lowerGroup(mlir::Operation *op, FunctionLowering &lowering);
-
-mlir::LogicalResult lower(AttentionOp op, FunctionLowering &lowering);
-mlir::LogicalResult lower(PrepareAttentionOp op, FunctionLowering &lowering);
-mlir::LogicalResult lower(AppendOp op, FunctionLowering &lowering);
-mlir::LogicalResult lower(UpdateScaleOp op, FunctionLowering &lowering);
-
-/// Whether kernels can hold and compute with this scalar type.
-bool isKernelScalar(mlir::Type type);
-
-/// The type that arithmetic uses: signless, i64 for an index, and the bits of a
-/// float of 8 bits or fewer.
-mlir::Type computeType(mlir::Type scalar);
-
-/// What `Buffer::dense` takes.
-Expr denseBytes(Builder &b, int64_t bits, llvm::ArrayRef<Expr> sizes);
-
-/// Widens or narrows integers that stand for the user's type `element`.
-Expr resizeInteger(Expr values, mlir::Type element, int64_t bits);
+/// Whether the host can compute `op`, as it does for arithmetic on sizes.
+bool isHostArithmetic(mlir::Operation *op);
+mlir::LogicalResult lowerHostArithmetic(mlir::Operation *, FunctionLowering &);
 
 //===----------------------------------------------------------------------===//
-// Elementwise ops (Generic/Generic.cpp)
+// Weights: values that `prepare` computes or reads
+//===----------------------------------------------------------------------===//
+
+/// Lowers `op` if `plan::findWeight` accepts its value, and that is either
+/// computed in `prepare` or read only there.
+std::optional<mlir::LogicalResult> lowerWeight(mlir::Operation *op,
+                                               FunctionLowering &lowering);
+
+//===----------------------------------------------------------------------===//
+// Views: ops that compute nothing, and copy only where they must
+//===----------------------------------------------------------------------===//
+
+mlir::LogicalResult lower(mlir::arith::ConstantOp, FunctionLowering &);
+mlir::LogicalResult lower(mlir::tensor::EmptyOp, FunctionLowering &);
+mlir::LogicalResult lower(mlir::tensor::CastOp, FunctionLowering &);
+mlir::LogicalResult lower(mlir::tensor::BitcastOp, FunctionLowering &);
+mlir::LogicalResult lower(mlir::tensor::ExtractSliceOp, FunctionLowering &);
+mlir::LogicalResult lower(mlir::tensor::ExpandShapeOp, FunctionLowering &);
+mlir::LogicalResult lower(mlir::tensor::CollapseShapeOp, FunctionLowering &);
+mlir::LogicalResult lower(mlir::tensor::ConcatOp, FunctionLowering &);
+mlir::LogicalResult lower(AssembleOp, FunctionLowering &);
+mlir::LogicalResult lower(DisassembleOp, FunctionLowering &);
+mlir::LogicalResult lower(SliceOp, FunctionLowering &);
+mlir::LogicalResult lower(ReshapeOp, FunctionLowering &);
+mlir::LogicalResult lower(TransposeOp, FunctionLowering &);
+mlir::LogicalResult lower(ConcatOp, FunctionLowering &);
+mlir::LogicalResult lower(GatherOp, FunctionLowering &);
+
+/// Lowers `op` if it only transposes or broadcasts, for another op to read.
+std::optional<mlir::LogicalResult>
+lowerRearrangement(mlir::linalg::GenericOp op, FunctionLowering &lowering);
+
+/// Lowers `op` if it reads through a gather.
+std::optional<mlir::LogicalResult> lowerGathered(DequantizeOp op,
+                                                 FunctionLowering &lowering);
+
+//===----------------------------------------------------------------------===//
+// Generic: elementwise ops and reductions
 //===----------------------------------------------------------------------===//
 
 mlir::LogicalResult lower(mlir::linalg::GenericOp, FunctionLowering &);
 
-/// Fails unless kernels support this elementwise op or reduction.
-mlir::LogicalResult checkGeneric(mlir::linalg::GenericOp op);
+//===----------------------------------------------------------------------===//
+// Quantize
+//===----------------------------------------------------------------------===//
 
-/// Picks the values that an elementwise map names. Its constant 0 gives null.
-Exprs applyMap(mlir::AffineMap map, llvm::ArrayRef<Expr> values);
+mlir::LogicalResult lower(QuantizeOp, FunctionLowering &);
+mlir::LogicalResult lower(DequantizeOp, FunctionLowering &);
+mlir::LogicalResult lower(UpdateScaleOp, FunctionLowering &);
 
-/// What a body needs besides its arguments: the loops for `linalg.index`, the
-/// points that exist, the tensors of `tensor.extract`, and scalars from above.
-struct Surroundings {
-  Coords loops;
-  Expr mask;
-  llvm::function_ref<Buffer(mlir::Value)> tensor;
-  llvm::function_ref<Expr(mlir::Value)> scalar;
-};
+/// Lowers a `plan::ProducerGroup` if `op` is its last op, and else does
+/// nothing.
+mlir::LogicalResult lowerProducerGroup(mlir::Operation *op,
+                                       FunctionLowering &lowering);
 
-/// Inside a kernel: some values of `region`, given a tile for each argument
-/// that they need.
-Exprs emitBodyAt(Builder &b, mlir::Region &region, llvm::ArrayRef<Expr> tiles,
-                 mlir::ValueRange wanted, const Surroundings &around);
+//===----------------------------------------------------------------------===//
+// Contract: the steps of an einsum that are no matmul
+//===----------------------------------------------------------------------===//
 
-/// The same for an op of `run`, whose scalar operands need no tile.
-Exprs emitGenericValues(mlir::linalg::GenericOp op, FunctionLowering &lowering,
-                        llvm::ArrayRef<Expr> tiles, mlir::ValueRange wanted,
-                        Coords loops = {}, Expr mask = {});
+mlir::LogicalResult lower(plan::ContractOp, FunctionLowering &);
+mlir::LogicalResult lower(plan::WidenOp, FunctionLowering &);
+mlir::LogicalResult lower(plan::DiagonalOp, FunctionLowering &);
+mlir::LogicalResult lower(GroupedEinsumOp, FunctionLowering &);
 
-/// A checked `linalg.generic`, with the buffers that it reads.
-struct GenericCall {
-  /// Requires that the operands' sizes agree.
-  GenericCall(mlir::linalg::GenericOp op, FunctionLowering &lowering,
-              llvm::function_ref<Buffer(mlir::Value)> bufferOf);
+//===----------------------------------------------------------------------===//
+// Attention
+//===----------------------------------------------------------------------===//
 
-  Exprs resultSizes(mlir::OpResult result) const;
-  /// Inside a kernel: a value of the body at some points of the loops.
-  Expr emitAt(Coords points, Expr mask, mlir::Value wanted) const;
-  /// Launches the kernels that fill `target`.
-  void emit(mlir::OpResult result, const Buffer &target) const;
-
-  mlir::linalg::GenericOp op;
-  FunctionLowering &lowering;
-  /// That of a scalar operand is empty.
-  llvm::SmallVector<Buffer, 3> operands;
-  /// The size of each loop.
-  Exprs loops;
-};
-
-/// Fails unless kernels support each op and type in `region`.
-mlir::LogicalResult checkBody(mlir::Region &region);
-
-/// Requires that each epilogue input fits the result, once that is defined.
-void requireEpilogueSizes(plan::MatmulOp op, FunctionLowering &lowering);
-
-/// One op of a region that `emitBody` accepts, applied to tiles or scalars.
-Exprs emitArithmetic(Builder &b, mlir::Operation *op, Exprs operands);
+mlir::LogicalResult lower(AttentionOp, FunctionLowering &);
+mlir::LogicalResult lower(PrepareAttentionOp, FunctionLowering &);
+mlir::LogicalResult lower(AppendOp, FunctionLowering &);
 
 } // namespace lowp
 

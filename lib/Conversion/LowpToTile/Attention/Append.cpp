@@ -7,6 +7,7 @@
 
 #include "Operand.h"
 
+#include "../Ops.h"
 #include "../Quantize/Box.h"
 #include "../Quantize/Rules.h"
 

@@ -2,6 +2,8 @@
 
 #include "Attention.h"
 
+#include "../Ops.h"
+
 using namespace mlir;
 
 namespace lowp::attention {

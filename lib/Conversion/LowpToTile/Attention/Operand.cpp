@@ -3,6 +3,7 @@
 #include "Operand.h"
 
 #include "../Common/Blocks.h"
+#include "../Common/Diagnostics.h"
 #include "../Common/Floats.h"
 
 using namespace mlir;

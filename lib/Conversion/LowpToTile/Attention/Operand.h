@@ -3,8 +3,8 @@
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_OPERAND_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_OPERAND_H
 
+#include "../Common/Buffer.h"
 #include "../Matmul/Operand.h"
-#include "../Ops.h"
 
 #include <map>
 

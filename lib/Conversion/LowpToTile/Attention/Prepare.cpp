@@ -11,6 +11,7 @@
 #include "TokenTile.h"
 
 #include "../Common/Floats.h"
+#include "../Ops.h"
 #include "../Quantize/Box.h"
 #include "../Quantize/Rules.h"
 

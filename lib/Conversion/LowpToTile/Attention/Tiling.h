@@ -11,7 +11,7 @@
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_TILING_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_ATTENTION_TILING_H
 
-#include "../Ops.h"
+#include "../Common/Buffer.h"
 #include "lowp/Dialect/Tile/IR/MmaTable.h"
 
 namespace lowp::attention {

@@ -3,7 +3,6 @@
 #include "Blocks.h"
 
 #include "Floats.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace lowp::tile;
@@ -117,14 +116,6 @@ Expr loadDequantized(Builder &b, QTensorType type, ArrayRef<Buffer> parts,
   };
   Expr codes = loadValues(b, parts[0], coords, mask);
   return dequantizeCodes(type, codes, loadBlockNumbers(type, parts, load));
-}
-
-std::optional<LogicalResult> lowerQuantization(Operation *op,
-                                               FunctionLowering &lowering) {
-  return llvm::TypeSwitch<Operation *, std::optional<LogicalResult>>(op)
-      .Case<QuantizeOp, DequantizeOp>(
-          [&](auto op) { return lower(op, lowering); })
-      .Default(std::nullopt);
 }
 
 } // namespace lowp

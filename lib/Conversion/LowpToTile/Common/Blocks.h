@@ -3,7 +3,7 @@
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BLOCKS_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BLOCKS_H
 
-#include "../Ops.h"
+#include "Buffer.h"
 
 namespace lowp {
 
@@ -54,13 +54,6 @@ Expr dequantizeCodes(QTensorType type, Expr codes, const BlockNumbers &numbers);
 /// of `lowp.dequantize`. They are unspecified where the mask, a tile, is false.
 Expr loadDequantized(Builder &b, QTensorType type, llvm::ArrayRef<Buffer> parts,
                      Coords coords, Expr mask);
-
-mlir::LogicalResult lower(QuantizeOp, FunctionLowering &);
-mlir::LogicalResult lower(DequantizeOp, FunctionLowering &);
-
-/// Lowers `op` if it quantizes or dequantizes.
-std::optional<mlir::LogicalResult>
-lowerQuantization(mlir::Operation *op, FunctionLowering &lowering);
 
 } // namespace lowp
 

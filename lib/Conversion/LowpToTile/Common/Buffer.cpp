@@ -1,29 +1,14 @@
 //===- Buffer.cpp - Addressing strided tensors ----------------------------===//
 
-#include "../Ops.h"
-#include "Floats.h"
+#include "Buffer.h"
 
+#include "Floats.h"
 #include "lowp/Dialect/Tile/IR/MmaTable.h"
 
 using namespace mlir;
 using namespace lowp::tile;
 
 namespace lowp {
-
-void require(Expr condition, const Twine &message, ArrayRef<Expr> values) {
-  if (condition.constant() == 1)
-    return;
-  SmallVector<Value> slots;
-  for (Expr value : values)
-    slots.push_back(value.i64());
-  Builder &b = condition.getBuilder();
-  host::RequireOp::create(b, Value(condition), b.getStringAttr(message), slots);
-}
-
-Expr requireEqual(Expr lhs, Expr rhs, const Twine &message) {
-  require(equal(lhs, rhs), message, {lhs, rhs});
-  return rhs.constant() ? rhs : lhs;
-}
 
 bool isKernelScalar(Type type) {
   if (auto integer = dyn_cast<IntegerType>(type))
@@ -44,6 +29,15 @@ Expr resizeInteger(Expr values, Type element, int64_t bits) {
   return element.isUnsignedInteger() || element.isInteger(1)
              ? values.unsignedTo(type)
              : values.to(type);
+}
+
+int64_t plainBits(Type element) {
+  return element.isInteger(1) ? 8 : element.getIntOrFloatBitWidth();
+}
+
+Exprs staticSizesOf(Builder &b, Type type) {
+  return llvm::map_to_vector(getTensorShape(type),
+                             [&](int64_t size) { return b.i64(size); });
 }
 
 Buffer Buffer::dense(Expr pointer, Type element, int64_t bits,

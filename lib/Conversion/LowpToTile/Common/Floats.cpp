@@ -8,7 +8,7 @@
 
 #include "Floats.h"
 
-#include "../Ops.h"
+#include "Buffer.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cmath>

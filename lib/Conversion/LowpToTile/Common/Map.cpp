@@ -12,7 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Ops.h"
+#include "Buffer.h"
 
 using namespace mlir;
 using namespace lowp::tile;

@@ -7,8 +7,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Contract.h"
 #include "../Common/Floats.h"
+#include "../Ops.h"
+#include "ContractTile.h"
+#include "MappedOperand.h"
 
 using namespace mlir;
 using namespace lowp::tile;

@@ -8,7 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Contract.h"
+#include "ContractTile.h"
 
 using namespace mlir;
 using namespace lowp::tile;

@@ -5,9 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../Common/Floats.h"
-#include "Contract.h"
+#include "Grouped.h"
 
+#include "../Common/Floats.h"
+#include "../Ops.h"
+#include "MappedOperand.h"
 #include "lowp/Dialect/Lowp/IR/Promotion.h"
 
 using namespace mlir;

@@ -6,6 +6,7 @@
 
 #include "lowp/Dialect/Plan/IR/ScaledFormat.h"
 #include "lowp/Dialect/Tile/IR/MmaTable.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace lowp::tile;

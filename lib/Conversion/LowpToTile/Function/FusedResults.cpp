@@ -4,6 +4,7 @@
 
 #include "../Common/Blocks.h"
 #include "lowp/Dialect/Plan/IR/Reduction.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 

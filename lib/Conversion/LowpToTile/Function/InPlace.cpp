@@ -2,7 +2,9 @@
 
 #include "InPlace.h"
 
-#include "../Ops.h"
+#include "lowp/Dialect/Plan/IR/PlanDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 

@@ -10,6 +10,7 @@
 
 #include "Reduce.h"
 
+#include "../Common/Diagnostics.h"
 #include "../Common/Floats.h"
 
 using namespace mlir;

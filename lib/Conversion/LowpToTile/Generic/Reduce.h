@@ -3,7 +3,7 @@
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_GENERIC_REDUCE_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_GENERIC_REDUCE_H
 
-#include "../Ops.h"
+#include "Generic.h"
 
 #include "lowp/Dialect/Plan/IR/Reduction.h"
 

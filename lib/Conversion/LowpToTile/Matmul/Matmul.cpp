@@ -1,8 +1,9 @@
 //===- Matmul.cpp - The host side of a matmul -----------------------------===//
 
 #include "Matmul.h"
-#include "../Contract/Contract.h"
+#include "../Contract/Grouped.h"
 #include "../Views/Views.h"
+#include "../Weights/WeightViews.h"
 #include "PackedWeights.h"
 #include "lowp/Dialect/Plan/IR/CpuSchedule.h"
 

@@ -2,7 +2,7 @@
 
 #include "PackedWeights.h"
 
-#include "../Ops.h"
+#include "../Common/Buffer.h"
 #include "Results.h"
 #include "lowp/Dialect/Tile/IR/FloatPacking.h"
 

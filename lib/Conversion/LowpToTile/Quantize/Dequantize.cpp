@@ -1,5 +1,6 @@
 //===- Dequantize.cpp - The kernels of lowp.dequantize --------------------===//
 
+#include "../Ops.h"
 #include "Box.h"
 
 #include "lowp/Dialect/Lowp/IR/ShapeOps.h"

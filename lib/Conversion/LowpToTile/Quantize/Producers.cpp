@@ -8,7 +8,9 @@
 
 #include "Producers.h"
 
+#include "../Function/Explain.h"
 #include "../Generic/Reduce.h"
+#include "../Ops.h"
 
 using namespace mlir;
 using namespace lowp::tile;
@@ -224,7 +226,8 @@ static void launchRows(FunctionLowering &lowering, Producers &producers) {
 
 } // namespace lowp::quantize
 
-LogicalResult lowp::lowerGroup(Operation *root, FunctionLowering &lowering) {
+LogicalResult lowp::lowerProducerGroup(Operation *root,
+                                       FunctionLowering &lowering) {
   Attribute name = root->getAttr(plan::kGroupAttrName);
   auto isInGroup = [&](Operation *op) {
     return op && op->getAttr(plan::kGroupAttrName) == name;

@@ -6,6 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Function/Explain.h"
+#include "../Ops.h"
 #include "Producers.h"
 #include "Ranges.h"
 #include "Rules.h"

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Common/Buffer.h"
 #include "../Matmul/Operand.h"
 #include "../Ops.h"
 

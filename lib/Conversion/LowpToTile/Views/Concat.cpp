@@ -1,5 +1,7 @@
 //===- Concat.cpp - Joining tensors along an axis -------------------------===//
 
+#include "../Common/Diagnostics.h"
+#include "../Ops.h"
 #include "Views.h"
 
 using namespace mlir;

@@ -2,6 +2,7 @@
 
 #include "../Common/Blocks.h"
 #include "../Common/Floats.h"
+#include "../Ops.h"
 #include "Views.h"
 
 #include "lowp/Dialect/Plan/IR/WeightSource.h"

@@ -1,5 +1,6 @@
 //===- Reshape.cpp - Splitting and joining a tensor's axes ----------------===//
 
+#include "../Ops.h"
 #include "Views.h"
 
 using namespace mlir;

@@ -1,5 +1,6 @@
 //===- Slice.cpp - Slices and transposes, as pointers and strides ---------===//
 
+#include "../Ops.h"
 #include "Views.h"
 
 using namespace mlir;

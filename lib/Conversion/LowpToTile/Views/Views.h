@@ -1,41 +1,15 @@
-//===- Views.h - Ops that launch no kernel of their own ---------*- C++ -*-===//
+//===- Views.h - What the shape ops share -----------------------*- C++ -*-===//
 
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_VIEWS_VIEWS_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_VIEWS_VIEWS_H
 
-#include "../Ops.h"
+#include "../Common/Buffer.h"
 
 #include "lowp/Dialect/Lowp/IR/ShapeOps.h"
 
 namespace lowp {
 
-/// Lowers `op` if it is one of the ops below.
-std::optional<mlir::LogicalResult> lowerView(mlir::Operation *op,
-                                             FunctionLowering &lowering);
-
-mlir::LogicalResult lower(mlir::arith::ConstantOp, FunctionLowering &);
-mlir::LogicalResult lower(mlir::tensor::EmptyOp, FunctionLowering &);
-mlir::LogicalResult lower(mlir::tensor::CastOp, FunctionLowering &);
-mlir::LogicalResult lower(mlir::tensor::BitcastOp, FunctionLowering &);
-mlir::LogicalResult lower(mlir::tensor::DimOp, FunctionLowering &);
-mlir::LogicalResult lower(DimOp, FunctionLowering &);
-mlir::LogicalResult lower(AssembleOp, FunctionLowering &);
-mlir::LogicalResult lower(DisassembleOp, FunctionLowering &);
-
-/// Whether the host can compute `op`, as it does for arithmetic on sizes.
-bool isHostArithmetic(mlir::Operation *op);
-mlir::LogicalResult lowerHostArithmetic(mlir::Operation *, FunctionLowering &);
-
-//===----------------------------------------------------------------------===//
-// What the shape ops share
-//===----------------------------------------------------------------------===//
-
 bool isReturned(mlir::Value value);
-
-Exprs staticSizesOf(Builder &b, mlir::Type type);
-
-/// The bits that an element of a plain tensor takes in memory.
-int64_t plainBits(mlir::Type element);
 
 Buffer constantBuffer(Builder &b, mlir::DenseElementsAttr value);
 
@@ -76,41 +50,6 @@ void defineViewOrCopy(FunctionLowering &lowering, mlir::Value value,
                       Buffer view, Expr fits, llvm::StringRef job,
                       llvm::StringRef condition,
                       llvm::function_ref<Expr(Coords, Expr)> compute);
-
-//===----------------------------------------------------------------------===//
-// Shape ops (Slice.cpp, Reshape.cpp, Concat.cpp, Gather.cpp)
-//===----------------------------------------------------------------------===//
-
-mlir::LogicalResult lower(mlir::tensor::ExtractSliceOp, FunctionLowering &);
-mlir::LogicalResult lower(mlir::tensor::ExpandShapeOp, FunctionLowering &);
-mlir::LogicalResult lower(mlir::tensor::CollapseShapeOp, FunctionLowering &);
-mlir::LogicalResult lower(mlir::tensor::ConcatOp, FunctionLowering &);
-mlir::LogicalResult lower(SliceOp, FunctionLowering &);
-mlir::LogicalResult lower(ReshapeOp, FunctionLowering &);
-mlir::LogicalResult lower(TransposeOp, FunctionLowering &);
-mlir::LogicalResult lower(ConcatOp, FunctionLowering &);
-mlir::LogicalResult lower(GatherOp, FunctionLowering &);
-
-/// Lowers `op` if it only transposes or broadcasts, for another op to read.
-std::optional<mlir::LogicalResult>
-lowerRearrangement(mlir::linalg::GenericOp op, FunctionLowering &lowering);
-
-/// Lowers `op` if it reads through a gather.
-std::optional<mlir::LogicalResult> lowerGathered(DequantizeOp op,
-                                                 FunctionLowering &lowering);
-
-//===----------------------------------------------------------------------===//
-// Static views of weights (WeightViews.cpp)
-//===----------------------------------------------------------------------===//
-
-/// The parts of a value that `plan::findWeight` accepts, from those of its
-/// root. They serve to load single elements.
-Buffers viewWeight(Builder &b, mlir::Value value, const Buffers &argument);
-
-/// Lowers `op` if it gives such a value, and that is either computed in
-/// `prepare` or read only there.
-std::optional<mlir::LogicalResult> lowerWeight(mlir::Operation *op,
-                                               FunctionLowering &lowering);
 
 } // namespace lowp
 

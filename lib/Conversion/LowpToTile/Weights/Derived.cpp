@@ -7,8 +7,9 @@
 
 #include "Derived.h"
 
+#include "../Generic/Generic.h"
 #include "../Views/Views.h"
-
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/xxhash.h"
 

@@ -3,7 +3,7 @@
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_WEIGHTS_DERIVED_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_WEIGHTS_DERIVED_H
 
-#include "../Ops.h"
+#include "../Common/Buffer.h"
 
 namespace lowp {
 

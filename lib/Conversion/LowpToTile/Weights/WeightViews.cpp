@@ -5,20 +5,18 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "WeightViews.h"
+
+#include "../Generic/Generic.h"
+#include "../Ops.h"
 #include "../Views/Views.h"
 #include "Derived.h"
-
 #include "lowp/Dialect/Plan/IR/WeightSource.h"
 
 using namespace mlir;
 using namespace lowp::tile;
 
 namespace lowp {
-
-Exprs staticSizesOf(Builder &b, Type type) {
-  return llvm::map_to_vector(getTensorShape(type),
-                             [&](int64_t size) { return b.i64(size); });
-}
 
 static Exprs coordsBeforeView(Builder &b, Operation *op, Coords coords) {
   if (auto reshape = dyn_cast<ReshapeOp>(op))

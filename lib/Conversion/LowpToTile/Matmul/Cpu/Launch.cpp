@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../../Views/Views.h"
+#include "../../Weights/WeightViews.h"
 #include "../Matmul.h"
 #include "Sums.h"
 

@@ -1,0 +1,35 @@
+//===- Buffer.h - What is shared about tensors in memory --------*- C++ -*-===//
+
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BUFFER_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BUFFER_H
+
+#include "lowp/Conversion/LowpToTile/Lowering.h"
+
+namespace lowp {
+
+using tile::Builder;
+using tile::Expr;
+using tile::Exprs;
+
+/// Whether kernels can hold and compute with this scalar type.
+bool isKernelScalar(mlir::Type type);
+
+/// The type that arithmetic uses: signless, i64 for an index, and the bits of a
+/// float of 8 bits or fewer.
+mlir::Type computeType(mlir::Type scalar);
+
+/// Widens or narrows integers that stand for the user's type `element`.
+Expr resizeInteger(Expr values, mlir::Type element, int64_t bits);
+
+/// The bits that an element of a plain tensor takes in memory.
+int64_t plainBits(mlir::Type element);
+
+/// The sizes of a tensor or a qtensor of static shape.
+Exprs staticSizesOf(Builder &b, mlir::Type type);
+
+/// The bytes of memory that `Buffer::dense` needs.
+Expr denseBytes(Builder &b, int64_t bits, llvm::ArrayRef<Expr> sizes);
+
+} // namespace lowp
+
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BUFFER_H

@@ -1,0 +1,16 @@
+//===- Diagnostics.h - What the user is told --------------------*- C++ -*-===//
+
+#ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_DIAGNOSTICS_H
+#define LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_DIAGNOSTICS_H
+
+#include "lowp/Conversion/LowpToTile/Lowering.h"
+
+namespace lowp {
+
+/// Reports something valid that has no lowering.
+mlir::LogicalResult refuse(mlir::Location loc, const llvm::Twine &cause,
+                           const llvm::Twine &remedy);
+
+} // namespace lowp
+
+#endif // LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_DIAGNOSTICS_H
