@@ -8,8 +8,8 @@
 #include "Operand.h"
 
 #include "../Ops.h"
-#include "../Quantize/Box.h"
 #include "../Quantize/Rules.h"
+#include "../Quantize/Variants.h"
 
 using namespace mlir;
 using namespace lowp::tile;

@@ -12,8 +12,8 @@
 
 #include "../Common/Floats.h"
 #include "../Ops.h"
-#include "../Quantize/Box.h"
 #include "../Quantize/Rules.h"
+#include "../Quantize/Variants.h"
 
 using namespace mlir;
 using namespace lowp::tile;

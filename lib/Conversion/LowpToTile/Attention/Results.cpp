@@ -3,8 +3,8 @@
 #include "Attention.h"
 
 #include "../Common/Floats.h"
-#include "../Quantize/Box.h"
 #include "../Quantize/Rules.h"
+#include "../Quantize/Variants.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/Support/SaveAndRestore.h"
 

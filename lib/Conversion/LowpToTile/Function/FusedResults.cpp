@@ -18,8 +18,8 @@ static bool isStored(Value value) {
   });
 }
 
-static Buffer defineProduct(Value value, FunctionLowering &lowering,
-                            const Exprs &sizes) {
+static Buffer defineIfStored(Value value, FunctionLowering &lowering,
+                             const Exprs &sizes) {
   if (isStored(value))
     return lowering.defineResult(value, sizes);
   Builder &b = lowering.run();
@@ -76,7 +76,7 @@ static void defineAmax(plan::AmaxOp op, FunctionLowering &lowering,
 
 FusedResults::FusedResults(Value value, FunctionLowering &lowering,
                            const Exprs &sizes)
-    : y(defineProduct(value, lowering, sizes)), storesY(isStored(value)) {
+    : y(defineIfStored(value, lowering, sizes)), storesY(isStored(value)) {
   for (Operation *next = value.getDefiningOp()->getNextNode(); next;
        next = next->getNextNode()) {
     if (!next->hasAttr(plan::kFusedAttrName) || next->getNumOperands() == 0 ||

@@ -2,8 +2,8 @@
 
 #include "Results.h"
 
-#include "../Quantize/Box.h"
 #include "../Quantize/Rules.h"
+#include "../Quantize/Variants.h"
 #include "lowp/Dialect/Plan/IR/PairFormat.h"
 
 #include <map>

@@ -2,6 +2,7 @@
 
 #include "../Ops.h"
 #include "Box.h"
+#include "Variants.h"
 
 #include "lowp/Dialect/Lowp/IR/ShapeOps.h"
 

@@ -155,25 +155,26 @@ BoxRequest requestFor(ArrayRef<Job> jobs, const Buffer &source,
 }
 
 //===----------------------------------------------------------------------===//
-// Groups
+// Jobs that share their kernels
 //===----------------------------------------------------------------------===//
 
 /// Each quantize that shares a kernel lengthens it and takes registers.
 static constexpr size_t kMaxSharing = 4;
 
-static bool canShareKernel(Jobs group, Job next, const Buffer &source) {
-  QuantizeOp first = group.front().op;
+static bool canShareKernel(Jobs sharers, Job next, const Buffer &source) {
+  QuantizeOp first = sharers.front().op;
   auto isReady = [&](Value operand) {
     Operation *definition = operand.getDefiningOp();
     return !definition || definition->isBeforeInBlock(first);
   };
-  group.push_back(next);
-  return group.size() <= kMaxSharing && first.getRule() && next.op.getRule() &&
+  sharers.push_back(next);
+  return sharers.size() <= kMaxSharing && first.getRule() &&
+         next.op.getRule() &&
          llvm::all_of(next.op->getOperands().drop_front(), isReady) &&
-         requestFor(group, source, /*wholeBlocks=*/true).fits();
+         requestFor(sharers, source, /*wholeBlocks=*/true).fits();
 }
 
-Jobs findGroup(QuantizeOp op, FunctionLowering &lowering) {
+Jobs findSharers(QuantizeOp op, FunctionLowering &lowering) {
   Value source = Job(op).source;
   Jobs readers;
   for (QuantizeOp other : op->getBlock()->getOps<QuantizeOp>())
@@ -182,14 +183,14 @@ Jobs findGroup(QuantizeOp op, FunctionLowering &lowering) {
                         !other->hasAttr(plan::kGroupAttrName))
       readers.push_back(job);
   for (;;) {
-    Jobs group, rest;
+    Jobs sharers, rest;
     for (const Job &job : readers)
-      (group.empty() || canShareKernel(group, job, lowering.buffer(source))
-           ? group
+      (sharers.empty() || canShareKernel(sharers, job, lowering.buffer(source))
+           ? sharers
            : rest)
           .push_back(job);
-    if (llvm::any_of(group, [&](const Job &job) { return job.op == op; }))
-      return group;
+    if (llvm::any_of(sharers, [&](const Job &job) { return job.op == op; }))
+      return sharers;
     readers = std::move(rest);
   }
 }

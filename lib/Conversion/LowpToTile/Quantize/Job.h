@@ -76,7 +76,7 @@ BoxRequest requestFor(llvm::ArrayRef<Job> jobs, const Buffer &source,
 AxisExchange findExchange(llvm::ArrayRef<Job> jobs, const Buffer &source);
 
 /// The jobs, in order and with `op` among them, that share their kernels.
-Jobs findGroup(QuantizeOp op, FunctionLowering &lowering);
+Jobs findSharers(QuantizeOp op, FunctionLowering &lowering);
 
 } // namespace lowp::quantize
 

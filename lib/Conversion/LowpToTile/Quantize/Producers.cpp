@@ -11,6 +11,7 @@
 #include "../Function/Explain.h"
 #include "../Generic/Reduce.h"
 #include "../Ops.h"
+#include "Variants.h"
 
 using namespace mlir;
 using namespace lowp::tile;

@@ -11,6 +11,7 @@
 #include "Producers.h"
 #include "Ranges.h"
 #include "Rules.h"
+#include "Variants.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -38,11 +39,11 @@ static ScalesAre scalesIn(const BoxRequest &request) {
 }
 
 namespace {
-class GroupLowering {
+class QuantizeLowering {
 public:
-  GroupLowering(FunctionLowering &lowering, Jobs group,
-                Producers *producers = nullptr)
-      : lowering(lowering), b(lowering.run()), jobs(std::move(group)),
+  QuantizeLowering(FunctionLowering &lowering, Jobs sharers,
+                   Producers *producers = nullptr)
+      : lowering(lowering), b(lowering.run()), jobs(std::move(sharers)),
         first(jobs.front()), producers(producers),
         input(producers ? producers->sample() : lowering.buffer(first.source)) {
   }
@@ -436,17 +437,17 @@ private:
 
 void lowerFused(QuantizeOp op, FunctionLowering &lowering,
                 Producers &producers) {
-  GroupLowering(lowering, {Job(op)}, &producers).run();
+  QuantizeLowering(lowering, {Job(op)}, &producers).run();
 }
 
 } // namespace lowp::quantize
 
 LogicalResult lowp::lower(QuantizeOp op, FunctionLowering &lowering) {
-  quantize::Jobs group = quantize::findGroup(op, lowering);
-  if (group.front().op != op)
+  quantize::Jobs jobs = quantize::findSharers(op, lowering);
+  if (jobs.front().op != op)
     return success();
   lowering.run().setLoc(locateOps(llvm::map_to_vector(
-      group, [](quantize::Job &job) { return job.op.getOperation(); })));
-  quantize::GroupLowering(lowering, std::move(group)).run();
+      jobs, [](quantize::Job &job) { return job.op.getOperation(); })));
+  quantize::QuantizeLowering(lowering, std::move(jobs)).run();
   return success();
 }

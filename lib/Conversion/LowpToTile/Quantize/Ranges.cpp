@@ -2,6 +2,7 @@
 
 #include "Ranges.h"
 
+#include "Variants.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cmath>

@@ -1,6 +1,6 @@
 //===- Variants.cpp - The host's choice among the kernels of boxes --------===//
 
-#include "Box.h"
+#include "Variants.h"
 
 using namespace mlir;
 using namespace lowp::tile;
