@@ -7,6 +7,7 @@
 
 #include "Operand.h"
 
+#include "../Common/Diagnostics.h"
 #include "../Ops.h"
 #include "../Quantize/Rules.h"
 #include "../Quantize/Variants.h"
@@ -38,12 +39,10 @@ public:
     b.when(
         hasVectors, [&] { launch(name, vector); },
         [&] {
-          host::NoteOp::create(
+          noteSlowPath(
               b,
               "an append moves single elements, since the channels of its "
-              "tokens or its "
-              "cache are not contiguous and aligned to 16 bytes",
-              ValueRange());
+              "tokens or its cache are not contiguous and aligned to 16 bytes");
           launch(name + "_general", 1);
         });
   }

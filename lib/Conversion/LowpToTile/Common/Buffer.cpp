@@ -84,6 +84,20 @@ Expr denseBytes(Builder &b, int64_t bits, ArrayRef<Expr> sizes) {
   return rows * ceilDiv(row, pack) * (pack * bits / 8);
 }
 
+Buffer chooseMemory(Buffer buffer, Expr condition, function_ref<Buffer()> then,
+                    function_ref<Buffer()> otherwise) {
+  auto describe = [](const Buffer &chosen) {
+    Exprs values = chosen.strides;
+    values.push_back(chosen.pointer);
+    return values;
+  };
+  buffer.strides = condition.getBuilder().choose(
+      condition, [&] { return describe(then()); },
+      [&] { return describe(otherwise()); });
+  buffer.pointer = buffer.strides.pop_back_val();
+  return buffer;
+}
+
 Type Buffer::storageType() const {
   return isa<FloatType>(element) ? computeType(element)
                                  : IntegerType::get(element.getContext(), bits);

@@ -30,6 +30,16 @@ Exprs staticSizesOf(Builder &b, mlir::Type type);
 /// The bytes of memory that `Buffer::dense` needs.
 Expr denseBytes(Builder &b, int64_t bits, llvm::ArrayRef<Expr> sizes);
 
+/// Launches a kernel that copies `source` to `target`, which has its sizes.
+void emitCopy(Builder &b, const llvm::Twine &name, const Buffer &source,
+              const Buffer &target, MapRuns runs = MapRuns::Often);
+
+/// On the host: `buffer` with the pointer and the strides of what one of two
+/// branches gives.
+Buffer chooseMemory(Buffer buffer, Expr condition,
+                    llvm::function_ref<Buffer()> then,
+                    llvm::function_ref<Buffer()> otherwise);
+
 } // namespace lowp
 
 #endif // LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BUFFER_H

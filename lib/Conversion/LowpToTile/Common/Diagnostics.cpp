@@ -29,4 +29,9 @@ Expr requireEqual(Expr lhs, Expr rhs, const Twine &message) {
   return rhs.constant() ? rhs : lhs;
 }
 
+void noteSlowPath(tile::Builder &b, const Twine &message,
+                  ArrayRef<Expr> values) {
+  host::NoteOp::create(b, message.str(), llvm::to_vector_of<Value>(values));
+}
+
 } // namespace lowp

@@ -131,4 +131,12 @@ void emitMap(Builder &b, const Twine &name, const Buffer &target,
   });
 }
 
+void emitCopy(Builder &b, const Twine &name, const Buffer &source,
+              const Buffer &target, MapRuns runs) {
+  auto load = [&](Coords coords, Expr mask) {
+    return loadValues(b, source, coords, mask);
+  };
+  emitMap(b, name, target, load, runs);
+}
+
 } // namespace lowp

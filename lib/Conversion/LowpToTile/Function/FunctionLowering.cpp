@@ -1,6 +1,7 @@
 //===- FunctionLowering.cpp - Where each value of a function lives --------===//
 
 #include "../Common/Blocks.h"
+#include "../Common/Diagnostics.h"
 #include "../Weights/Derived.h"
 #include "InPlace.h"
 
@@ -220,13 +221,6 @@ static Exprs conformSizes(Builder &b, RankedTensorType type,
   return result;
 }
 
-static void emitCopy(Builder &b, const Twine &name, const Buffer &source,
-                     const Buffer &target) {
-  emitMap(b, name, target, [&](Coords coords, Expr mask) {
-    return loadValues(b, source, coords, mask);
-  });
-}
-
 Buffer FunctionLowering::allocate(Type element, int64_t bits,
                                   ArrayRef<Expr> sizes) {
   Builder &b = runBuilder;
@@ -297,12 +291,9 @@ void FunctionLowering::carryOver(const Buffer &source, const Buffer &target,
   b.when(isTied ? notEqual(addressOf(source), addressOf(target)) : b.i1(true),
          [&] {
            if (isTied)
-             host::NoteOp::create(
-                 b,
-                 "an argument marked lowp.inplace is copied, since "
-                 "its result was given "
-                 "other memory; give it the argument's",
-                 ValueRange());
+             noteSlowPath(
+                 b, "an argument marked lowp.inplace is copied, since its "
+                    "result was given other memory; give it the argument's");
            emitCopy(b, kernelName("copy"), source, target);
          });
 }

@@ -8,6 +8,7 @@
 
 #include "Producers.h"
 
+#include "../Common/Diagnostics.h"
 #include "../Function/Explain.h"
 #include "../Generic/Reduce.h"
 #include "../Ops.h"
@@ -126,14 +127,13 @@ Buffer Producers::emitUnfused() const {
 void Producers::noteUnfused(const BoxRequest &request) const {
   Expr size = request.sizes.back();
   b.when(hasElements(sample()), [&] {
-    host::NoteOp::create(
+    noteSlowPath(
         b,
-        ("the ops on rows of {0} elements take a kernel each; they fuse if the "
-         "rows are contiguous, aligned to 16 bytes and a multiple of 32 "
-         "elements long, up to " +
-         Twine(request.longestRow()))
-            .str(),
-        ValueRange{Value(size)});
+        "the ops on rows of {0} elements take a kernel each; they fuse if the "
+        "rows are contiguous, aligned to 16 bytes and a multiple of 32 "
+        "elements long, up to " +
+            Twine(request.longestRow()),
+        size);
   });
 }
 

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Common/Diagnostics.h"
 #include "../Function/Explain.h"
 #include "../Ops.h"
 #include "Producers.h"
@@ -19,16 +20,6 @@ using namespace mlir;
 using namespace lowp::tile;
 
 namespace lowp::quantize {
-
-static void emitRareCopy(Builder &b, const Twine &name, const Buffer &from,
-                         const Buffer &to) {
-  emitMap(
-      b, name, to,
-      [&](Coords coords, Expr mask) {
-        return loadValues(b, from, coords, mask);
-      },
-      MapRuns::Rarely);
-}
 
 static Ends endsFor(QuantizeOp op) {
   return op.getRule() == Rule::MinMax ? Ends::Both : Ends::Magnitude;
@@ -64,7 +55,8 @@ public:
     for (const Job &job : jobs)
       for (const Job::Copy &copy : job.copies)
         b.when(~copied, [&] {
-          emitRareCopy(b, lowering.kernelName("copy"), copy.from, copy.to);
+          emitCopy(b, lowering.kernelName("copy"), copy.from, copy.to,
+                   MapRuns::Rarely);
         });
   }
 
@@ -129,11 +121,11 @@ private:
   void readRowsTwice() {
     Expr size = input.sizes.back();
     b.when(size > plan::kRowCapacities.back(), [&] {
-      host::NoteOp::create(
+      noteSlowPath(
           b,
           "lowp.quantize reads its input twice, since its rows have {0} "
           "elements and a block of threads can hold 32768",
-          ValueRange{Value(size)});
+          size);
     });
     computeScales([&](RangeUser finish) {
       launchRangeKernel(b, lowering.kernelName("scales"), input, first.block,
@@ -307,25 +299,18 @@ private:
     for (Job &job : targets) {
       Buffer result = lowering.buffer(job.op);
       staged.push_back(packsAcross(job));
-      auto describe = [&](const Buffer &buffer) {
-        Exprs values = job.bySource(buffer).strides;
-        values.push_back(buffer.pointer);
-        return values;
+      auto inWorkspace = [&] {
+        return job.bySource(
+            lowering.allocate(result.element, result.bits, result.sizes));
       };
-      job.codes.strides = b.choose(
-          staged.back(),
-          [&] {
-            return describe(
-                lowering.allocate(result.element, result.bits, result.sizes));
-          },
-          [&] { return describe(result); });
-      job.codes.pointer = job.codes.strides.pop_back_val();
+      job.codes = chooseMemory(job.codes, staged.back(), inWorkspace,
+                               [&] { return job.bySource(result); });
     }
     launchOnePass(name, makeRequest(/*wholeBlocks=*/true), targets);
     for (size_t i = 0; i < jobs.size(); ++i)
       b.when(staged[i], [&] {
-        emitRareCopy(b, lowering.kernelName("repack"), targets[i].codes,
-                     jobs[i].codes);
+        emitCopy(b, lowering.kernelName("repack"), targets[i].codes,
+                 jobs[i].codes, MapRuns::Rarely);
       });
   }
 

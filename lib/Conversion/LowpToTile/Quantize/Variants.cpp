@@ -2,6 +2,8 @@
 
 #include "Variants.h"
 
+#include "../Common/Diagnostics.h"
+
 using namespace mlir;
 using namespace lowp::tile;
 
@@ -66,19 +68,18 @@ void emitVariants(Expr condition, const std::string &name, StringRef op,
                   Expr column) {
   Builder &b = condition.getBuilder();
   auto note = [&] {
-    SmallVector<Value> numbers{Value(buffer.strides.back()),
-                               Value(buffer.sizes.back())};
+    Exprs numbers{buffer.strides.back(), buffer.sizes.back()};
     if (column)
-      numbers.push_back(Value(column));
-    host::NoteOp::create(
+      numbers.push_back(column);
+    noteSlowPath(
         b,
-        (op +
-         " takes a slower kernel: its input's last axis has stride {0} and "
-         "size {1}" +
-         (column ? ", and its transposed codes have rows of {2}" : "") +
-         "; it is fastest if the input's and the result's rows are "
-         "contiguous, aligned to 16 bytes and a multiple of 32 elements long")
-            .str(),
+        op +
+            " takes a slower kernel: its input's last axis has stride {0} and "
+            "size {1}" +
+            (column ? ", and its transposed codes have rows of {2}" : "") +
+            "; it is fastest if the input's and the result's rows are "
+            "contiguous, aligned to 16 bytes and a multiple of 32 elements "
+            "long",
         numbers);
   };
   b.when(

@@ -163,12 +163,9 @@ LogicalResult lower(tensor::ConcatOp op, FunctionLowering &lowering) {
       if (lowering.isPlaced(use))
         continue;
       Buffer source = lowering.buffer(use.get());
-      emitMap(b, lowering.kernelName("concat"),
-              windowOf(b, op, use.getOperandNumber(), lowering.buffer(op),
-                       source.sizes),
-              [&](Coords coords, Expr mask) {
-                return loadValues(b, source, coords, mask);
-              });
+      emitCopy(b, lowering.kernelName("concat"), source,
+               windowOf(b, op, use.getOperandNumber(), lowering.buffer(op),
+                        source.sizes));
     }
     return success();
   }

@@ -3,6 +3,7 @@
 #include "Views.h"
 
 #include "../Common/Blocks.h"
+#include "../Common/Diagnostics.h"
 #include "../Ops.h"
 
 using namespace mlir;
@@ -104,27 +105,17 @@ void defineViewOrCopy(FunctionLowering &lowering, Value value, Buffer view,
   if (isReturned(value))
     return emitMap(b, lowering.kernelName(job),
                    lowering.defineResult(value, view.sizes), compute);
-  auto describe = [](const Buffer &buffer) {
-    Exprs values = buffer.strides;
-    values.push_back(buffer.pointer);
-    return values;
-  };
   auto copy = [&] {
-    host::NoteOp::create(b,
-                         ("a " + job +
-                          " is copied, which costs a launch; it is read in "
-                          "place if " +
-                          condition)
-                             .str(),
-                         ValueRange());
+    noteSlowPath(
+        b, "a " + job +
+               " is copied, which costs a launch; it is read in place if " +
+               condition);
     Buffer target = lowering.allocate(view.element, view.bits, view.sizes);
     emitMap(b, lowering.kernelName(job), target, compute);
-    return describe(target);
+    return target;
   };
-  Exprs chosen = b.choose(fits, [&] { return describe(view); }, copy);
-  view.pointer = chosen.pop_back_val();
-  view.strides = chosen;
-  lowering.defineAlias(value, view);
+  lowering.defineAlias(value,
+                       chooseMemory(view, fits, [&] { return view; }, copy));
 }
 
 } // namespace lowp

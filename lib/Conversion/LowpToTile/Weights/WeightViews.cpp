@@ -91,12 +91,7 @@ static Buffer computeOnce(Value value, FunctionLowering &lowering) {
                          source.element, source.bits, sizes);
   };
   Builder &b = lowering.prepare();
-  emitMap(
-      b, lowering.kernelName("derive"), claim(b),
-      [&](Coords coords, Expr mask) {
-        return loadValues(b, source, coords, mask);
-      },
-      MapRuns::Rarely);
+  emitCopy(b, lowering.kernelName("derive"), source, claim(b), MapRuns::Rarely);
   claim(lowering.unprepare());
   return claim(lowering.run());
 }
