@@ -120,11 +120,8 @@ private:
     } else {
       Expr hasScale = locate(
           cache.term.scalesVaryAlong("d") ? layout : layout.resized(1, 1));
-      scaling = {loadBlockNumbers(
-          type, cache.parts, [&](const Buffer &part, ArrayRef<int64_t> block) {
-            return loadValues(
-                b, part, blockCoords(cache.coordsOf(point), block), hasScale);
-          })};
+      scaling = {
+          loadBlockNumbers(type, cache.parts, cache.coordsOf(point), hasScale)};
     }
     b.store(quantize::computeCodes(quantizer, values, scaling,
                                    /*random=*/Expr(),

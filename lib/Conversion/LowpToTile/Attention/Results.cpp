@@ -87,13 +87,11 @@ struct Outputs {
         at.erase('e');
         mask = areStored;
       }
-      auto load = [&](const Buffer &part, ArrayRef<int64_t> block) {
-        return loadValues(call.b, part, blockCoords(target.coordsOf(at), block),
-                          mask);
-      };
-      codes.push_back(quantize::computeCodes(
-          op, values, {loadBlockNumbers(op.getType(), target.parts, load)},
-          /*random=*/Expr(), quantize::ScalesAre::Shared));
+      BlockNumbers numbers = loadBlockNumbers(op.getType(), target.parts,
+                                              target.coordsOf(at), mask);
+      codes.push_back(quantize::computeCodes(op, values, {numbers},
+                                             /*random=*/Expr(),
+                                             quantize::ScalesAre::Shared));
     }
     store(target, codes);
   }

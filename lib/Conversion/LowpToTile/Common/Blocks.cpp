@@ -3,6 +3,7 @@
 #include "Blocks.h"
 
 #include "Floats.h"
+#include "lowp/Dialect/Lowp/IR/ShapeOps.h"
 
 using namespace mlir;
 using namespace lowp::tile;
@@ -20,8 +21,9 @@ int64_t cappedBlock(int64_t block) {
 Exprs countBlocks(Builder &b, ArrayRef<Expr> sizes, ArrayRef<int64_t> block) {
   Exprs counts;
   for (auto [size, length] : llvm::zip_equal(sizes, block))
-    counts.push_back(isWholeAxis(length) ? b.i64(1)
-                                         : ceilDiv(size, cappedBlock(length)));
+    if (length != kAbsentAxis)
+      counts.push_back(
+          isWholeAxis(length) ? b.i64(1) : ceilDiv(size, cappedBlock(length)));
   return counts;
 }
 
@@ -31,6 +33,24 @@ Exprs blockCoords(Coords coords, ArrayRef<int64_t> block) {
     result.push_back(
         !coord || cappedBlock(length) == INT32_MAX ? Expr() : coord / length);
   return result;
+}
+
+Exprs partCoords(Builder &b, ArrayRef<int64_t> block, Coords coords) {
+  Exprs result;
+  for (auto [count, coord] : llvm::zip_equal(block, coords))
+    if (isWholeAxis(count))
+      result.push_back(b.i32(0));
+    else if (count != kAbsentAxis)
+      result.push_back(coord / cappedBlock(count));
+  return result;
+}
+
+Exprs firstElementOf(Builder &b, ArrayRef<int64_t> block, Coords coords) {
+  return llvm::map_to_vector(block, [&](int64_t count) {
+    Expr coord = count == kAbsentAxis ? Expr() : coords.consume_front();
+    return coord ? coord.i32() * std::clamp<int64_t>(count, 0, INT32_MAX)
+                 : b.i32(0);
+  });
 }
 
 void requireBlockCounts(QTensorType type, ArrayRef<Buffer> parts,
@@ -99,6 +119,15 @@ BlockNumbers loadBlockNumbers(QTensorType type, ArrayRef<Buffer> parts,
   return numbers;
 }
 
+BlockNumbers loadBlockNumbers(QTensorType type, ArrayRef<Buffer> parts,
+                              Coords coords, Expr mask) {
+  auto load = [&](const Buffer &part, ArrayRef<int64_t> block) {
+    return loadValues(mask.getBuilder(), part, blockCoords(coords, block),
+                      mask);
+  };
+  return loadBlockNumbers(type, parts, load);
+}
+
 Expr dequantizeCodes(QTensorType type, Expr codes,
                      const BlockNumbers &numbers) {
   Expr value = storedAsF32(codes, type.getCodeType());
@@ -111,11 +140,10 @@ Expr dequantizeCodes(QTensorType type, Expr codes,
 
 Expr loadDequantized(Builder &b, QTensorType type, ArrayRef<Buffer> parts,
                      Coords coords, Expr mask) {
-  auto load = [&](const Buffer &part, ArrayRef<int64_t> block) {
-    return loadValues(b, part, blockCoords(coords, block), mask);
-  };
+
   Expr codes = loadValues(b, parts[0], coords, mask);
-  return dequantizeCodes(type, codes, loadBlockNumbers(type, parts, load));
+  return dequantizeCodes(type, codes,
+                         loadBlockNumbers(type, parts, coords, mask));
 }
 
 } // namespace lowp

@@ -11,12 +11,19 @@ namespace lowp {
 /// `INT32_MAX`. That stands for `*` too.
 int64_t cappedBlock(int64_t block);
 
-/// The number of blocks along each axis. `block` is as in a qtensor's type.
+/// The number of blocks along each axis. `block` is as in a qtensor's type, or
+/// is a part's `getPartBlock`, which gives the sizes of that part.
 Exprs countBlocks(Builder &b, llvm::ArrayRef<Expr> sizes,
                   llvm::ArrayRef<int64_t> block);
 
 /// The coordinates of the block that holds each element.
 Exprs blockCoords(Coords coords, llvm::ArrayRef<int64_t> block);
+
+/// From a qtensor's coordinates to those of one of its parts. `block` is that
+/// part's `getPartBlock`.
+Exprs partCoords(Builder &b, llvm::ArrayRef<int64_t> block, Coords coords);
+/// The other way: the first of the elements that share the part's at `coords`.
+Exprs firstElementOf(Builder &b, llvm::ArrayRef<int64_t> block, Coords coords);
 
 /// Requires that the parts after the codes have one element for each block, or
 /// for each index of the global axes. `owner` names them in the message.
@@ -46,6 +53,11 @@ using BlockLoader =
 
 BlockNumbers loadBlockNumbers(QTensorType type, llvm::ArrayRef<Buffer> parts,
                               BlockLoader load);
+
+/// The same for the blocks that hold the elements at `coords`. The mask is a
+/// tile.
+BlockNumbers loadBlockNumbers(QTensorType type, llvm::ArrayRef<Buffer> parts,
+                              Coords coords, Expr mask);
 
 /// The f32 values of codes, which are as `loadValues` gives them.
 Expr dequantizeCodes(QTensorType type, Expr codes, const BlockNumbers &numbers);

@@ -4,8 +4,6 @@
 
 #include "lowp/Dialect/Plan/IR/ProducerGroup.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace lowp::tile;
 
@@ -148,7 +146,7 @@ BoxRequest requestFor(ArrayRef<Job> jobs, const Buffer &source,
     unsigned bits = job.type().getCodeType().getIntOrFloatBitWidth();
     unsigned axis = job.order.empty() ? 0 : job.order.back();
     // One counter gives the random bits of eight elements.
-    request.uses.push_back({job.block, axis, 8 / std::gcd(8U, bits),
+    request.uses.push_back({job.block, axis, packSizeOf(bits),
                             QuantizeOp(job.op).getSeed() ? 8 : 2});
   }
   return request;

@@ -1,5 +1,6 @@
 //===- Concat.cpp - Joining tensors along an axis -------------------------===//
 
+#include "../Common/Blocks.h"
 #include "../Common/Diagnostics.h"
 #include "../Ops.h"
 #include "Views.h"
@@ -108,7 +109,7 @@ LogicalResult lower(ConcatOp op, FunctionLowering &lowering) {
            getPartBlock(cast<QTensorType>(input.getType()), part.role)});
     SmallVector<int64_t> block = getPartBlock(type, part.role);
     Buffer target = lowering.defineResult(
-        op, partSizes(lowering.run(), block, joining.sizes));
+        op, countBlocks(lowering.run(), joining.sizes, block));
     emitConcat(lowering, joining, inputs, {target, block});
   }
   return success();

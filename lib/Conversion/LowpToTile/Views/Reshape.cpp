@@ -1,5 +1,6 @@
 //===- Reshape.cpp - Splitting and joining a tensor's axes ----------------===//
 
+#include "../Common/Blocks.h"
 #include "../Ops.h"
 #include "Views.h"
 
@@ -182,7 +183,7 @@ LogicalResult lower(ReshapeOp op, FunctionLowering &lowering) {
                  positionsIn(to.getGlobalAxes(), group.to)};
     defineReshaped(
         lowering, op, source,
-        partSizes(lowering.run(), getPartBlock(to, part.role), sizes), own);
+        countBlocks(lowering.run(), sizes, getPartBlock(to, part.role)), own);
   }
   return success();
 }

@@ -1,5 +1,6 @@
 //===- Slice.cpp - Slices and transposes, as pointers and strides ---------===//
 
+#include "../Common/Blocks.h"
 #include "../Ops.h"
 #include "Views.h"
 
@@ -104,7 +105,7 @@ LogicalResult lower(SliceOp op, FunctionLowering &lowering) {
   for (auto [part, source] : llvm::zip_equal(type.getParts(), parts)) {
     SmallVector<int64_t> block = getPartBlock(type, part.role);
     defineSlice(lowering, op, source, partCoords(b, block, offsets),
-                partSizes(b, block, sizes), Exprs(source.rank(), b.i64(1)),
+                countBlocks(b, sizes, block), Exprs(source.rank(), b.i64(1)),
                 llvm::SmallBitVector(source.rank()));
   }
   return success();

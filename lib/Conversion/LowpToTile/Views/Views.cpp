@@ -67,34 +67,6 @@ Exprs hostIntegers(ArrayRef<OpFoldResult> list, FunctionLowering &lowering) {
   });
 }
 
-Exprs partSizes(Builder &b, ArrayRef<int64_t> block, ArrayRef<Expr> sizes) {
-  Exprs result;
-  for (auto [count, size] : llvm::zip_equal(block, sizes))
-    if (count == QTensorType::kWholeAxis)
-      result.push_back(b.i64(1));
-    else if (count != kAbsentAxis)
-      result.push_back(ceilDiv(size, std::min<int64_t>(count, INT32_MAX)));
-  return result;
-}
-
-Exprs partCoords(Builder &b, ArrayRef<int64_t> block, Coords coords) {
-  Exprs result;
-  for (auto [count, coord] : llvm::zip_equal(block, coords))
-    if (count == QTensorType::kWholeAxis)
-      result.push_back(b.i32(0));
-    else if (count != kAbsentAxis)
-      result.push_back(coord / std::min<int64_t>(count, INT32_MAX));
-  return result;
-}
-
-Exprs firstElementOf(Builder &b, ArrayRef<int64_t> block, Coords coords) {
-  return llvm::map_to_vector(block, [&](int64_t count) {
-    Expr coord = count == kAbsentAxis ? Expr() : coords.consume_front();
-    return coord ? coord.i32() * std::clamp<int64_t>(count, 0, INT32_MAX)
-                 : b.i32(0);
-  });
-}
-
 void defineViewOrCopy(FunctionLowering &lowering, Value value, Buffer view,
                       Expr fits, StringRef job, StringRef condition,
                       function_ref<Expr(Coords, Expr)> compute) {

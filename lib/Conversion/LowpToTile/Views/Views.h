@@ -20,14 +20,6 @@ llvm::SmallVector<ReshapeGroup> groupsOfReshape(mlir::Operation *op);
 Exprs hostIntegers(llvm::ArrayRef<mlir::OpFoldResult> list,
                    FunctionLowering &lowering);
 
-/// From a qtensor's sizes or coordinates to those of one of its parts. `block`
-/// is that part's `getPartBlock`.
-Exprs partSizes(Builder &b, llvm::ArrayRef<int64_t> block,
-                llvm::ArrayRef<Expr> sizes);
-Exprs partCoords(Builder &b, llvm::ArrayRef<int64_t> block, Coords coords);
-/// The other way: the first of the elements that share the part's at `coords`.
-Exprs firstElementOf(Builder &b, llvm::ArrayRef<int64_t> block, Coords coords);
-
 /// The coordinates in the shape `from` of the elements at `coords` in `to`.
 Exprs coordsBeforeReshape(Builder &b, llvm::ArrayRef<Expr> from,
                           llvm::ArrayRef<Expr> to,

@@ -7,6 +7,7 @@
 
 #include "WeightViews.h"
 
+#include "../Common/Blocks.h"
 #include "../Generic/Generic.h"
 #include "../Ops.h"
 #include "../Views/Views.h"
