@@ -110,10 +110,8 @@ private:
     quantize::Quantizer quantizer(type, op.getRule());
     quantize::Scaling scaling;
     if (op.getRule()) {
-      Expr most =
-          b.reduce(Combiner::Max, quantize::asBits(values) & INT32_MAX, 1);
-      scaling =
-          quantize::applyRule(quantizer, Expr(), quantize::asF32(most), Expr());
+      Expr most = b.reduce(Combiner::Max, magnitudeBits(values), 1);
+      scaling = quantize::applyRule(quantizer, Expr(), asF32(most), Expr());
       Expr hasScale = locate(most.layout());
       storeElements(b, cache.parts[1], cache.coordsOf(point), hasScale,
                     quantize::storedScale(type, scaling));

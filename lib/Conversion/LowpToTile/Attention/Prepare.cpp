@@ -305,9 +305,6 @@ private:
     return job.type().getBlock().back() == 1;
   }
 
-  /// As i32, which orders them as floats with NaN above all.
-  static Expr magnitudes(Expr x) { return quantize::asBits(x) & INT32_MAX; }
-
   Exprs blocksOf(const Job &job, const Point &point) const {
     return blockCoords(job.output.coordsOf(point), job.type().getBlock());
   }
@@ -319,7 +316,7 @@ private:
         b.broadcast(b.i32(0), layout), [&](Expr trip, const Exprs &carried) {
           return Exprs{max(
               carried[0],
-              magnitudes(loadSmoothed(
+              magnitudeBits(loadSmoothed(
                   job, tileAt(job, head, first + trip * TokenTile::kRows))))};
         })[0];
     if (!scalesEachChannel(job))
@@ -347,7 +344,7 @@ private:
     TokenTile tile = tileAt(job, head, first);
     Expr x = loadSmoothed(job, tile), most, hasScale;
     if (job.scalesEachToken()) {
-      most = b.reduce(Combiner::Max, magnitudes(x), 1);
+      most = b.reduce(Combiner::Max, magnitudeBits(x), 1);
       hasScale = tile.contains(most.layout());
     } else {
       Layout own = tile.layout.resized(0, 1).resized(
@@ -359,7 +356,7 @@ private:
     }
     quantize::Quantizer quantizer(job.type(), Rule::AbsMax);
     quantize::Scaling scaling =
-        quantize::applyRule(quantizer, Expr(), quantize::asF32(most), Expr());
+        quantize::applyRule(quantizer, Expr(), asF32(most), Expr());
     storeElements(b, job.output.parts[1],
                   blocksOf(job, tile.locate(most.layout())), hasScale,
                   scaling.scale);

@@ -96,7 +96,6 @@ struct Outputs {
     store(target, codes);
   }
 
-  /// As i32, magnitudes are ordered as floats are, with NaN above all.
   void raise(const Operand &amax, ArrayRef<Expr> rounded) const {
     Builder &b = call.b;
     StringRef kept = amax.term.labels;
@@ -107,8 +106,8 @@ struct Outputs {
     Expr all;
     for (auto [run, values] : llvm::enumerate(rounded)) {
       Point at;
-      Expr most = select(locate(run, at),
-                         quantize::asBits(values.f32()) & INT32_MAX, b.i32(0));
+      Expr most =
+          select(locate(run, at), magnitudeBits(values.f32()), b.i32(0));
       if (kept.contains('e'))
         combine(most, at);
       all = all ? max(all, most) : most;

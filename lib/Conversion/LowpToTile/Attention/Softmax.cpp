@@ -51,10 +51,7 @@ Sums Sums::unpack(const Call &call, ArrayRef<Expr> state) {
 }
 
 Expr Sums::unit() const {
-  constexpr int64_t kFraction = (1 << 23) - 1;
-  Builder &b = largest.getBuilder();
-  return ((largest.bitcast(b.getI32Type()) + kFraction) & ~kFraction)
-      .bitcast(b.getF32Type());
+  return asF32((asBits(largest) + kF32FractionField) & ~kF32FractionField);
 }
 
 Exprs widenTo(Expr codes, Type from, Type to) {
@@ -105,7 +102,7 @@ Expr Softmax::allowsUncutTiles() const {
   auto bitsOfScale = [&](const Operand &operand, Expr head) {
     auto type = dyn_cast<QTensorType>(operand.term.value.getType());
     if (!type)
-      return number(1).bitcast(b.getI32Type());
+      return asBits(number(1));
     Exprs coords = operand.coordsOf(
         {{'b', place.sequence}, {'g', place.keyHead}, {'h', head}});
     const Buffer &scales = operand.parts[1];
@@ -123,9 +120,8 @@ Expr Softmax::allowsUncutTiles() const {
   auto largestCode = [](Type code) { return code.isInteger() ? 128. : 448.; };
   double sums = static_cast<double>(recipe.depth) * largestCode(recipe.query) *
                 largestCode(recipe.key);
-  Expr factor = most.bitcast(b.getF32Type()) *
-                number(std::abs(constantFactor())) *
-                bitsOfScale(call.k, first).bitcast(b.getF32Type());
+  Expr factor = asF32(most) * number(std::abs(constantFactor())) *
+                asF32(bitsOfScale(call.k, first));
   return factor * number(sums) < number((1 << 24) - (1 << 10));
 }
 
@@ -263,12 +259,10 @@ Softmax::Step Softmax::weighBounded(Expr products, Sums &sums) const {
 /// below its factor. Its logits are then exact, and f32 has lost their
 /// fractions anyway.
 Expr Softmax::weighFolded(Expr products, Sums &sums) const {
-  constexpr int64_t kExponent = 0xFF << 23;
   Expr largest = b.reduce(Combiner::Max, products, 1);
   Expr top = largest * rowFactors, isHuge = magnitude(top) >= 1 << 23;
   sums.base = max(sums.base, chooseBase(top));
-  Expr exact =
-      (rowFactors.bitcast(b.getI32Type()) & kExponent).bitcast(b.getF32Type());
+  Expr exact = asF32(asBits(rowFactors) & kF32ExponentField);
   Expr factors = select(isHuge, exact, rowFactors);
   Expr origin =
       select(isHuge, multiplyAdd(largest, exact, sums.base - top), sums.base);
@@ -279,14 +273,13 @@ Expr Softmax::weighFolded(Expr products, Sums &sums) const {
 /// Multiplies v's scales into the weights, and brings those back into range
 /// with a new unit. `kept` becomes what takes the old outputs to that unit.
 void Softmax::foldValueScales(Expr scales, Step &step, Sums &sums) const {
-  constexpr int64_t kBitsOfOne = 127 << 23;
+  constexpr int64_t kBitsOfOne = kF32ExponentBias << kF32FractionBits;
   Expr weights = step.weights * toScores(b.read(scales, tiling.perKey, {0, 0}));
   Expr top = b.reduce(Combiner::Max, magnitude(weights), 1) *
              number(std::ldexp(1, -recipe.weightShift));
   Expr oldUnit = sums.unit();
   sums.largest = max(max(sums.largest * step.kept, top), number(FLT_MIN));
-  Expr inverse = (b.i32(2 * kBitsOfOne) - sums.unit().bitcast(b.getI32Type()))
-                     .bitcast(b.getF32Type());
+  Expr inverse = asF32(b.i32(2 * kBitsOfOne) - asBits(sums.unit()));
   step = {weights * toScores(inverse), oldUnit * step.kept * inverse};
 }
 

@@ -1,4 +1,4 @@
-//===- Floats.cpp - Floats of 8 bits or fewer, in kernels -----------------===//
+//===- Floats.cpp - Floats' bits and conversions, in kernels --------------===//
 //
 // Where the target has no conversion, f32 arithmetic does the hard parts. A
 // product with a power of two moves the exponent and normalizes subnormals, and
@@ -17,11 +17,6 @@ using namespace mlir;
 using namespace lowp::tile;
 
 namespace lowp {
-
-static constexpr int kF32FractionBits = 23, kF32ExponentBias = 127;
-static constexpr int64_t kF32ExponentField = 0x7F800000;
-/// The top bit of the fraction: half a binade, and by itself 2^-127.
-static constexpr int64_t kF32TopFractionBit = 0x400000;
 
 bool isHeldAsBits(Type type) {
   return isNarrowFloat(type) || isNarrowScale(type);
@@ -55,19 +50,19 @@ struct NarrowFields {
 };
 } // namespace
 
-static Expr bitsOfF32(Expr value) {
+Expr asBits(Expr value) {
   return value.bitcast(value.getBuilder().getI32Type());
 }
 
-static Expr f32OfBits(Expr bits) {
-  return bits.bitcast(bits.getBuilder().getF32Type());
-}
+Expr asF32(Expr bits) { return bits.bitcast(bits.getBuilder().getF32Type()); }
+
+Expr magnitudeBits(Expr value) { return asBits(value) & INT32_MAX; }
 
 Expr realLike(Expr like, double value) {
   return like.getBuilder().real(like.type(), value);
 }
 
-static Expr absoluteOf(Expr value) {
+Expr absoluteOf(Expr value) {
   Builder &b = value.getBuilder();
   return b(b.createOrFold<math::AbsFOp>(Value(value)));
 }
@@ -91,7 +86,7 @@ static bool convertsInHardware(Expr values, Type format) {
 static Expr widenE8M0(Expr bits) {
   Builder &b = bits.getBuilder();
   Expr field = bits.unsignedTo(b.getI32Type()) << kF32FractionBits;
-  Expr value = f32OfBits(max(field, kF32TopFractionBit));
+  Expr value = asF32(max(field, kF32TopFractionBit));
   // Code 255 is now infinity, the only value that this changes.
   return multiplyAdd(value, realLike(value, 0), value);
 }
@@ -101,7 +96,7 @@ static Expr widenByShifting(Expr bits, Type from) {
   int shift = kF32FractionBits - fields.fraction;
   Expr placed =
       (bits.i32() << shift) & (INT32_MIN | (fields.signBit() - 1) << shift);
-  Expr value = f32OfBits(placed);
+  Expr value = asF32(placed);
   value =
       value * realLike(value, std::ldexp(1, kF32ExponentBias - fields.bias));
   if (fields.width < 8)
@@ -154,8 +149,8 @@ Expr widenFloat(Expr bits, Type from, Type to) {
 /// The f32 bits of the power of two from which `magnitude` is stepped: its own
 /// binade's, or the least normal number for a subnormal.
 static Expr binadeOf(Expr magnitude, const NarrowFields &fields) {
-  return max(bitsOfF32(magnitude) & kF32ExponentField, fields.leastNormalField()
-                                                           << kF32FractionBits);
+  return max(asBits(magnitude) & kF32ExponentField, fields.leastNormalField()
+                                                        << kF32FractionBits);
 }
 
 /// Where `isNan`, this is the number that the NaN's code would be if it were
@@ -182,7 +177,7 @@ static Expr signCode(Expr code, Expr value, const NarrowFields &fields,
   Expr signBit = b.i32(fields.signBit());
   if (isNan)
     signBit = replaceWhere(isNan, 0, signBit);
-  Expr sign = (bitsOfF32(value) >> (32 - fields.width)) & signBit;
+  Expr sign = (asBits(value) >> (32 - fields.width)) & signBit;
   if (!fields.hasNegativeZero)
     sign = replaceWhere(equal(code & 0xFF, 0), 0, sign);
   code = code | sign;
@@ -211,8 +206,8 @@ Expr narrowFloat(Expr value, Type to, Expr isNan) {
   int64_t offset = -(fields.leastNormalField() << fields.fraction) & 0xFF;
   double factor =
       std::ldexp((1 << kF32FractionBits) + offset, -fields.fraction);
-  Expr sum = multiplyAdd(f32OfBits(binade), realLike(value, factor), magnitude);
-  Expr code = bitsOfF32(sum) + (binade >> (kF32FractionBits - fields.fraction));
+  Expr sum = multiplyAdd(asF32(binade), realLike(value, factor), magnitude);
+  Expr code = asBits(sum) + (binade >> (kF32FractionBits - fields.fraction));
   return signCode(code, value, fields, isNan);
 }
 
@@ -224,7 +219,7 @@ Expr narrowFloatStochastic(Expr value, Type to, Expr random, Expr isNan) {
   Expr magnitude = clampedMagnitude(value, fields, isNan);
   Expr binade = binadeOf(magnitude, fields);
   int64_t field = 2 * kF32ExponentBias + fields.fraction + kRandomBits;
-  Expr perStep = f32OfBits(b.i32(field << kF32FractionBits) - binade);
+  Expr perStep = asF32(b.i32(field << kF32FractionBits) - binade);
   Expr steps =
       ((magnitude * perStep).i32() + random.unsignedTo(b.getI32Type())) >>
       kRandomBits;
@@ -239,16 +234,16 @@ Expr narrowFloatStochastic(Expr value, Type to, Expr random, Expr isNan) {
 
 /// An inexact result has its last bit set, so it can be rounded again.
 static Expr roundToOddF32(Expr wide) {
-  Expr nearest = wide.f32(), bits = bitsOfF32(nearest);
+  Expr nearest = wide.f32(), bits = asBits(nearest);
   Expr rounded = absoluteOf(nearest.to(wide.element()));
   Expr exact = absoluteOf(wide);
-  return f32OfBits(select(rounded > exact, (bits - 1) | 1,
-                          select(rounded < exact, bits | 1, bits)));
+  return asF32(select(rounded > exact, (bits - 1) | 1,
+                      select(rounded < exact, bits | 1, bits)));
 }
 
 /// Ties go up. What is not positive, or is too large, becomes NaN.
 static Expr castToE8M0(Expr value) {
-  Expr bits = bitsOfF32(value);
+  Expr bits = asBits(value);
   Expr code = (bits + kF32TopFractionBit) >> kF32FractionBits;
   code = replaceWhere(bits < kF32TopFractionBit * 3 / 2, 0, code);
   return replaceWhere(~(value > 0), 0xFF, code)

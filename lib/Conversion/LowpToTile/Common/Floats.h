@@ -1,7 +1,8 @@
-//===- Floats.h - Floats of 8 bits or fewer, in kernels ---------*- C++ -*-===//
+//===- Floats.h - Floats' bits and conversions, in kernels ------*- C++ -*-===//
 //
-// A kernel holds such a float as its bits: a signless i4, i6 or i8. These
-// functions take scalars or tiles, and give the same bits on every target.
+// A kernel holds a float of 8 bits or fewer as its bits: a signless i4, i6 or
+// i8. These functions take scalars or tiles, and give the same bits on every
+// target.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,11 +13,34 @@
 
 namespace lowp {
 
-/// Whether `type` is E4M3 or E5M2 (FN or FNUZ), E2M3, E3M2, E2M1 or E8M0.
-bool isHeldAsBits(mlir::Type type);
+//===----------------------------------------------------------------------===//
+// Wider floats
+//===----------------------------------------------------------------------===//
+
+constexpr int kF32FractionBits = 23, kF32ExponentBias = 127;
+constexpr int64_t kF32ExponentField = 0x7F800000, kF32FractionField = 0x7FFFFF;
+/// The top bit of the fraction: half a binade, and by itself 2^-127.
+constexpr int64_t kF32TopFractionBit = 0x400000;
+
+/// From an f32 to the i32 of its bits, and back.
+tile::Expr asBits(tile::Expr value);
+tile::Expr asF32(tile::Expr bits);
+
+/// The bits of an f32's magnitude. As i32, they are ordered as the floats are,
+/// with NaN above all.
+tile::Expr magnitudeBits(tile::Expr value);
 
 /// A constant of the type of `like`.
 tile::Expr realLike(tile::Expr like, double value);
+
+tile::Expr absoluteOf(tile::Expr value);
+
+//===----------------------------------------------------------------------===//
+// Floats of 8 bits or fewer
+//===----------------------------------------------------------------------===//
+
+/// Whether `type` is E4M3 or E5M2 (FN or FNUZ), E2M3, E3M2, E2M1 or E8M0.
+bool isHeldAsBits(mlir::Type type);
 
 /// The exact value of a narrow float, as f16, bf16, f32 or f64. E8M0 does not
 /// fit f16. The low bits of a wider integer will do for `bits`.

@@ -2,7 +2,7 @@
 
 #include "Box.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "../Common/Floats.h"
 
 #include <cmath>
 
@@ -236,8 +236,7 @@ BlockRange Box::range(Expr x, unsigned use, Ends ends) {
   BlockRange range;
   if (ends == Ends::Magnitude) {
     // Elements outside the tensor were loaded as 0.
-    range.hi =
-        reduce(Combiner::Max, b(math::AbsFOp::create(b, Value(x))), block);
+    range.hi = reduce(Combiner::Max, absoluteOf(x), block);
   } else {
     Expr mask = inside(x.layout(), floatRun());
     auto orElse = [&](double neutral) {

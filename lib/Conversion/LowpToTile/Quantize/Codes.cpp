@@ -7,8 +7,7 @@
 
 #include "Rules.h"
 
-#include "../Common/Floats.h"
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 #include <cfloat>
 #include <cmath>
@@ -70,7 +69,7 @@ Expr randomBits(Expr seedLow, Expr seedHigh, Expr eights, Expr rest) {
 /// only a quotient below 2^-70 or above 2^100 can differ, and every code rounds
 /// or saturates those alike. `bounded` says that none can overflow.
 static Expr divideByShared(Expr x, Expr s, bool bounded) {
-  constexpr int64_t kUnit = int64_t{1} << kFractionWidth;
+  constexpr int64_t kUnit = int64_t{1} << kF32FractionBits;
   Builder &b = x.getBuilder();
   Expr field = min(max(asBits(s) & (255 * kUnit), kUnit), 253 * kUnit);
   Expr factor = asF32((b.i32(254 * kUnit) - field) | (asBits(s) & INT32_MIN));
@@ -87,7 +86,7 @@ static Expr divideByShared(Expr x, Expr s, bool bounded) {
 /// `x * factor`, or what has the same FP4 code where the factor is infinite: a
 /// huge number, or +0 in place of NaN.
 static Expr multiplyWithoutNan(Expr x, Expr factor) {
-  Expr infinite = equal(applyOp<math::AbsFOp>(factor), f32Like(x, INFINITY));
+  Expr infinite = equal(absoluteOf(factor), f32Like(x, INFINITY));
   return multiplyAdd(x * clampTo(factor, -FLT_MAX, FLT_MAX),
                      select(infinite, f32Like(x, FLT_MAX), f32Like(x, 1)),
                      select(infinite, f32Like(x, 0), f32Like(x, -0.0)));
@@ -96,14 +95,12 @@ static Expr multiplyWithoutNan(Expr x, Expr factor) {
 /// `1 / s`, exactly. Code 255, which is NaN, maps to itself.
 static Expr reciprocalOfPower(Expr exponent) {
   Builder &b = exponent.getBuilder();
-  return widenFloat(b.integer(exponent.type(), 254) - exponent,
-                    b.getType<Float8E8M0FNUType>(), b.getF32Type());
+  return fromExponent(b.integer(exponent.type(), 254) - exponent);
 }
 
 /// The `t` of the op's description, less its offset, and without its clamp.
 static Expr scaleElements(const Quantizer &how, Expr x, const Scaling &block,
                           ScalesAre scalesAre) {
-  Builder &b = x.getBuilder();
   QTensorType type = how.type;
   std::optional<Rule> rule = how.rule;
   Expr one = f32Like(x, 1);
@@ -116,8 +113,7 @@ static Expr scaleElements(const Quantizer &how, Expr x, const Scaling &block,
   if (block.exponent && !block.global)
     return x * reciprocalOfPower(block.exponent);
   if (rule && isPowerOfTwoRule(*rule))
-    return x * reciprocalOfPower(
-                   (asBits(block.scale) >> kFractionWidth).to(b.getI8Type()));
+    return x * reciprocalOfPower(exponentOfPower(block.scale));
   if (rule == Rule::Aqt) {
     Expr reciprocal = one / block.scale;
     return x * select(equal(reciprocal, f32Like(x, INFINITY)), one, reciprocal);
@@ -147,7 +143,7 @@ static Expr roundToInteger(Expr value, Expr random) {
   // The last place of this sum is 1.
   if (!random)
     return asBits(value + f32Like(value, 0x1.8p23));
-  Expr scaled = applyOp<math::AbsFOp>(value) * (1 << kRandomWidth);
+  Expr scaled = absoluteOf(value) * (1 << kRandomWidth);
   Expr magnitude = (scaled.i32() + random) >> kRandomWidth;
   return select(value < 0, value.getBuilder().i32(0) - magnitude, magnitude);
 }

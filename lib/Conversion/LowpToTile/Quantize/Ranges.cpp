@@ -2,8 +2,8 @@
 
 #include "Ranges.h"
 
+#include "../Common/Floats.h"
 #include "Variants.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cmath>
 
@@ -57,8 +57,7 @@ struct BlockGrid {
     if (kind == kWithin)
       guess = std::min(guess, cappedBlock(block[axis]));
     Expr size = (kind == kWithin ? spans : counts)[axis];
-    return llvm::Log2_64_Ceil(
-        std::max<int64_t>(size.constant().value_or(guess), 1));
+    return plan::ceilLog(size.constant().value_or(guess));
   }
 
   ArrayRef<Expr> sizes;
@@ -184,7 +183,7 @@ private:
     if (axis == lows.rank()) {
       Expr hi = loadElements(b, highs, coords, mask).f32();
       if (wanted == Ends::Magnitude)
-        return {max(ends[0], b(math::AbsFOp::create(b, Value(hi))))};
+        return {max(ends[0], absoluteOf(hi))};
       Expr lo = &lows == &highs ? hi : loadElements(b, lows, coords, mask);
       return {select(mask, min(ends[0], lo), ends[0]),
               select(mask, max(ends[1], hi), ends[1])};

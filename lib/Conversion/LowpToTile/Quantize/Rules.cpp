@@ -7,7 +7,6 @@
 
 #include "Rules.h"
 
-#include "../Common/Floats.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cfloat>
@@ -18,7 +17,6 @@ using namespace lowp::tile;
 
 namespace lowp::quantize {
 
-static constexpr int64_t kInfinityBits = 0x7F800000, kFractionMask = 0x7FFFFF;
 static constexpr int64_t kLargestExponent = 254, kNanExponent = 255;
 
 static const llvm::fltSemantics &semanticsOf(Type type) {
@@ -32,23 +30,26 @@ static double largestOf(Type type) {
   return APFloat::getLargest(semanticsOf(type)).convertToDouble();
 }
 
-static Expr fromExponent(Expr exponent) {
+Expr fromExponent(Expr exponent) {
   Builder &b = exponent.getBuilder();
   return widenFloat(exponent, b.getType<Float8E8M0FNUType>(), b.getF32Type());
+}
+
+Expr exponentOfPower(Expr power) {
+  return (asBits(power) >> kF32FractionBits).to(power.getBuilder().getI8Type());
 }
 
 /// The E8M0 code of the least power of two that is at least `value`. Above
 /// 2^127 it is 254 or 255.
 static Expr exponentAbove(Expr value) {
-  constexpr int64_t kLeastPowerBits = 0x400000;
   Builder &b = value.getBuilder();
   if (b.sm >= kFirstSmWithFp4 && isa<TensorType>(value.type()))
     return b(NarrowOp::create(b, withElement(value.type(), b.getI8Type()),
                               value, b.getType<Float8E8M0FNUType>()))
         .unsignedTo(b.getI32Type());
   Expr bits = asBits(value);
-  return select(bits <= kLeastPowerBits, value.getBuilder().i32(0),
-                (bits + kFractionMask) >> kFractionWidth);
+  return select(bits <= kF32TopFractionBit, b.i32(0),
+                (bits + kF32FractionField) >> kF32FractionBits);
 }
 
 /// `store(value, type)`, widened again.
@@ -137,28 +138,30 @@ static Expr applyPowerOfTwo(const Quantizer &how, Rule rule, Expr amax) {
   int64_t emax = std::ilogb(largestOf(code)), fraction = emax;
   if (isa<FloatType>(code))
     fraction = APFloat::semanticsPrecision(semanticsOf(code)) - 1;
-  int64_t half = int64_t{1} << (kFractionWidth - 1 - fraction);
+  int64_t half = int64_t{1} << (kF32FractionBits - 1 - fraction);
 
   Expr bits = asBits(amax), exponent;
   if (rule == Rule::RCeil) {
     exponent = exponentAbove(
         amax * f32Like(amax, 1 / static_cast<float>(largestOf(code))));
   } else {
-    int64_t carry = rule == Rule::Ceil   ? kFractionMask
+    int64_t carry = rule == Rule::Ceil   ? kF32FractionField
                     : rule == Rule::Even ? half
                                          : 0;
-    exponent = ((bits + carry) >> kFractionWidth) - emax;
+    exponent = ((bits + carry) >> kF32FractionBits) - emax;
   }
   // `floor` never reaches this cap.
   if (rule != Rule::Floor) {
     Expr capped = min(exponent, kLargestExponent - emax);
     exponent = isa<IntegerType>(code) || how.hasSeed
                    ? capped
-                   : select(bits >= kInfinityBits - half, capped, exponent);
+                   : select(bits >= kF32ExponentField - half, capped, exponent);
   }
   if (!stored.isF16() && !isa<Float8E4M3FNType>(stored))
     return max(exponent, 0);
-  auto exponentOf = [](const APFloat &value) { return ilogb(value) + 127; };
+  auto exponentOf = [](const APFloat &value) {
+    return ilogb(value) + kF32ExponentBias;
+  };
   return min(
       max(exponent, exponentOf(APFloat::getSmallest(semanticsOf(stored)))),
       exponentOf(APFloat::getLargest(semanticsOf(stored))));
@@ -205,7 +208,7 @@ Scaling applyRule(const Quantizer &how, Expr lo, Expr hi, Expr global) {
     if (*number)
       *number = select(finite, *number, f32Like(hi, 0));
   if (isa<Float8E8M0FNUType>(type.getScaleType()))
-    block.exponent = (asBits(block.scale) >> kFractionWidth).to(b.getI8Type());
+    block.exponent = exponentOfPower(block.scale);
   return block;
 }
 

@@ -4,8 +4,12 @@
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_QUANTIZE_RULES_H
 
 #include "../Common/Blocks.h"
+#include "../Common/Floats.h"
 
 namespace lowp::quantize {
+
+using lowp::asBits;
+using lowp::asF32;
 
 inline Expr f32Like(Expr like, double value) {
   return like.getBuilder().real(like.getBuilder().getF32Type(), value);
@@ -16,15 +20,10 @@ inline Expr clampTo(Expr value, double lo, double hi) {
   return min(max(value, f32Like(value, lo)), f32Like(value, hi));
 }
 
-inline Expr asBits(Expr value) {
-  return value.bitcast(value.getBuilder().getI32Type());
-}
-
-inline Expr asF32(Expr bits) {
-  return bits.bitcast(bits.getBuilder().getF32Type());
-}
-
-constexpr int64_t kFractionWidth = 23;
+/// From an E8M0 code to its f32, and from a power of two back to its code, as
+/// an i8.
+Expr fromExponent(Expr exponent);
+Expr exponentOfPower(Expr power);
 
 /// What matters here of a `lowp.quantize`, or of another op that quantizes.
 struct Quantizer {

@@ -7,10 +7,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Common/Buffer.h"
+#include "../Common/Floats.h"
 #include "../Matmul/Operand.h"
 #include "../Ops.h"
-
-#include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cfloat>
 
@@ -94,8 +93,8 @@ private:
     Columns own{Exprs(amax.rank()), index < columns.i32(), {}};
     columnAxes.delinearize(index, own.coords);
     Expr given = loadElements(b, amax, own.coords, own.mask);
-    own.newest = max(loadOld(history, own.inRow({}), own.mask),
-                     b(math::AbsFOp::create(b, Value(given))));
+    own.newest =
+        max(loadOld(history, own.inRow({}), own.mask), absoluteOf(given));
     return own;
   }
 
