@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Common/Floats.h"
+#include "../Common/Loops.h"
 #include "../Ops.h"
 #include "ContractTile.h"
 #include "MappedOperand.h"
@@ -173,18 +174,14 @@ private:
     Expr product = values.front();
     for (Expr value : llvm::drop_begin(values))
       product = product * value;
-    return accumulator.isInteger() ? product * last + sums
-                                   : multiplyAdd(product, last, sums);
+    return addProduct(sums, product, last);
   }
 
   Expr addTrips(const Exprs &origins, Expr begin, Expr end) const {
     Expr sums = b.integer(tileType(tile.layout, accumulator), 0);
-    if (trips.constant() == 1)
-      sums = addTrip(origins, b.i32(0), sums);
-    else if (trips.constant() != 0)
-      sums = b.loop(begin, end, sums, [&](Expr trip, Exprs carried) {
-        return Exprs{addTrip(origins, trip, carried.front())};
-      })[0];
+    sums = foldTrips(trips, begin, end, sums, [&](Expr trip, Expr before) {
+      return addTrip(origins, trip, before);
+    });
     for (unsigned loop = firstSummed; loop < sizes.size(); ++loop)
       sums = b.reduce(Combiner::Add, sums, loop);
     return sums;

@@ -10,6 +10,8 @@
 
 #include "ContractTile.h"
 
+#include "../Common/Loops.h"
+
 using namespace mlir;
 using namespace lowp::tile;
 
@@ -27,44 +29,6 @@ static constexpr int64_t kManyProductsBits = 26;
 static constexpr int64_t kContractWarpBits = 2;
 /// Warps share a sum only if there would be fewer blocks than this otherwise.
 static constexpr int64_t kEnoughBlocksBits = 9;
-
-namespace {
-class LoopDealer {
-public:
-  explicit LoopDealer(ArrayRef<int64_t> sizes) : taken(sizes.size(), 0) {
-    for (int64_t size : sizes)
-      total.push_back(llvm::Log2_64_Ceil(std::max<int64_t>(size, 1)));
-  }
-
-  int64_t bitsLeft(ArrayRef<unsigned> loops) const {
-    int64_t bits = 0;
-    for (unsigned loop : loops)
-      bits += total[loop] - taken[loop];
-    return bits;
-  }
-
-  /// Of the lowest `count` bits of a position in a tensor, how many are free.
-  int64_t freeAmongLowest(ArrayRef<unsigned> loops, int64_t count) const {
-    int64_t free = 0;
-    for (unsigned loop : loops) {
-      int64_t bits = std::min(total[loop], count);
-      free += std::max<int64_t>(bits - taken[loop], 0);
-      count -= bits;
-    }
-    return free;
-  }
-
-  /// Adds bits of `loops`, in order, until `bases` has `size` or none are left.
-  void fill(Bases &bases, int64_t size, ArrayRef<unsigned> loops) {
-    for (unsigned loop : loops)
-      while (std::ssize(bases) < size && taken[loop] < total[loop])
-        bases.push_back(along(total.size(), loop, int64_t{1} << taken[loop]++));
-  }
-
-private:
-  SmallVector<int64_t> total, taken;
-};
-} // namespace
 
 ContractTile ContractTile::choose(ArrayRef<int64_t> sizes, unsigned firstSummed,
                                   ArrayRef<SmallVector<unsigned>> operands,
@@ -117,11 +81,7 @@ ContractTile ContractTile::choose(ArrayRef<int64_t> sizes, unsigned firstSummed,
   dealer.fill(layout.warps, kContractWarpBits, shareSums ? summed : outputs);
   for (const Loops *loops : {&summed, &outputs})
     dealer.fill(layout.registers, kInFlightBits, *loops);
-
-  unsigned rank = std::max<size_t>(sizes.size(), 1);
-  layout.lanes.resize(kLaneBits, Coord(rank, 0));
-  layout.repeats.assign(rank, 1);
-  return {layout};
+  return {dealer.finish(layout)};
 }
 
 } // namespace lowp

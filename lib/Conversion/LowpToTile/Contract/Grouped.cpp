@@ -93,7 +93,7 @@ LogicalResult lower(GroupedEinsumOp op, FunctionLowering &lowering) {
       [&](Coords coords, Expr mask) {
         Expr group = findGroups(op, groups, count, coords.drop_back(), mask);
         Expr inGroup = mask & (group < count);
-        auto addProduct = [&](Expr k, const Exprs &sums) {
+        auto addTerm = [&](Expr k, const Exprs &sums) {
           SmallVector<LoopPlace> inX, inW(3, {k, Expr()});
           for (Expr row : coords.take_front(x.parts[0].rank() - 1))
             inX.push_back({Expr(), row});
@@ -102,12 +102,10 @@ LogicalResult lower(GroupedEinsumOp op, FunctionLowering &lowering) {
           inW[3 - op.getWKAxis()] = {Expr(), coords.back()};
           Expr lhs = x.loadInner(inX, inGroup, accumulator);
           Expr rhs = w.loadInner(inW, inGroup, accumulator);
-          return Exprs{accumulator.isInteger()
-                           ? lhs * rhs + sums[0]
-                           : multiplyAdd(lhs, rhs, sums[0])};
+          return Exprs{addProduct(sums[0], lhs, rhs)};
         };
         Expr zeros = b.integer(tileType(mask.layout(), accumulator), 0);
-        return convertValues(b.loop(b.i32(0), depth, zeros, addProduct)[0],
+        return convertValues(b.loop(b.i32(0), depth, zeros, addTerm)[0],
                              accumulator, result.element);
       },
       MapRuns::Rarely);

@@ -52,6 +52,12 @@ struct MappedOperand {
 /// agree.
 Exprs loopSizes(llvm::ArrayRef<MappedOperand> operands);
 
+/// `sums + lhs * rhs`, which floats round once.
+inline Expr addProduct(Expr sums, Expr lhs, Expr rhs) {
+  return sums.element().isInteger() ? lhs * rhs + sums
+                                    : multiplyAdd(lhs, rhs, sums);
+}
+
 } // namespace lowp
 
 #endif // LOWP_LIB_CONVERSION_LOWPTOTILE_CONTRACT_MAPPEDOPERAND_H

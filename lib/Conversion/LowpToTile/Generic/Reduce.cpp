@@ -12,6 +12,7 @@
 
 #include "../Common/Diagnostics.h"
 #include "../Common/Floats.h"
+#include "../Common/Loops.h"
 
 using namespace mlir;
 using namespace lowp::tile;
@@ -27,25 +28,18 @@ static constexpr int64_t kLeastTripsInPiece = 16, kMostPieces = 1024;
 /// left. `order` has all loops, innermost first.
 static Layout chooseReduceTile(ArrayRef<Expr> sizes, ArrayRef<unsigned> order,
                                ArrayRef<unsigned> reduced) {
-  unsigned rank = sizes.size();
-  SmallVector<int64_t> taken(rank, 0);
-  auto fill = [&](Bases &bases, int64_t count, bool onlyReduced) {
-    for (unsigned loop : order) {
-      int64_t size = sizes[loop].constant().value_or(1 << kAssumedSizeBits);
-      while (std::ssize(bases) < count && (1LL << taken[loop]) < size &&
-             (!onlyReduced || llvm::is_contained(reduced, loop)))
-        bases.push_back(along(rank, loop, int64_t{1} << taken[loop]++));
-    }
-  };
+  LoopDealer dealer(llvm::map_to_vector(sizes, [](Expr size) {
+    return size.constant().value_or(1 << kAssumedSizeBits);
+  }));
+  auto reducedInOrder = llvm::filter_to_vector(
+      order, [&](unsigned loop) { return llvm::is_contained(reduced, loop); });
   Layout layout;
-  fill(layout.lanes, kLaneBits, /*onlyReduced=*/false);
-  for (bool onlyReduced : {true, false}) {
-    fill(layout.registers, kReduceRegisterBits, onlyReduced);
-    fill(layout.warps, kReduceWarpBits, onlyReduced);
+  dealer.fill(layout.lanes, kLaneBits, order);
+  for (ArrayRef<unsigned> loops : {ArrayRef(reducedInOrder), order}) {
+    dealer.fill(layout.registers, kReduceRegisterBits, loops);
+    dealer.fill(layout.warps, kReduceWarpBits, loops);
   }
-  layout.lanes.resize(kLaneBits, Coord(rank, 0));
-  layout.repeats.assign(rank, 1);
-  return layout;
+  return dealer.finish(layout);
 }
 
 namespace {
@@ -177,17 +171,13 @@ private:
   void reduceTrips(Expr tile, Expr begin, Expr end, Finish finish) const {
     Exprs coords(sizes.size());
     Expr inResult = place(layout, tile, kept, coords);
-    auto addTrip = [&](Expr trip, Exprs carried) {
+    auto addTrip = [&](Expr trip, Expr before) {
       Expr inReduction = place(layout, trip, reduced, coords);
       Expr next = keysAt(coords, inResult & inReduction);
-      return Exprs{
-          keys.combine(carried[0], select(inReduction, next, keys.neutral()))};
+      return keys.combine(before, select(inReduction, next, keys.neutral()));
     };
     Expr total = b.broadcast(keys.neutral(), layout);
-    if (trips.constant() == 1)
-      total = addTrip(b.i32(0), {total})[0];
-    else if (trips.constant() != 0)
-      total = b.loop(begin, end, total, addTrip)[0];
+    total = foldTrips(trips, begin, end, total, addTrip);
     if (keys.type().isInteger(64))
       total = reduceLongKeys(total);
     for (unsigned loop : reduced)
