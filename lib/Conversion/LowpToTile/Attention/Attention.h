@@ -116,6 +116,12 @@ struct Sums {
   Exprs outputs;
 };
 
+/// Inside a kernel: calls `addTile` with the first key of each of the block's
+/// tiles, in a loop of so many `stages`.
+Sums sumOverTiles(const Call &call, const Tiling &tiling, const Place &place,
+                  int64_t stages,
+                  llvm::function_ref<void(Expr, Sums &)> addTile);
+
 /// Inside a kernel.
 Sums emitWarpLoop(const Call &call, const Tiling &tiling, const Place &place);
 Sums emitCpuLoop(const Call &call, const Tiling &tiling, const Place &place);

@@ -30,9 +30,7 @@ Sums emitCpuLoop(const Call &call, const Tiling &tiling, const Place &place) {
     return b(ProductOp::create(b, tileType(layout, b.getF32Type()), Value(lhs),
                                Value(rhs)));
   };
-  auto addTile = [&](Expr index, const Exprs &state) {
-    Sums sums = Sums::unpack(call, state);
-    Expr first = index * tiling.keys;
+  auto addTile = [&](Expr first, Sums &sums) {
     Expr keys = loadKeys(place, call.k, first, tiling.key);
     Softmax::Step step = softmax.weighTile(
         multiply(queries, keys, tiling.scores),
@@ -43,10 +41,8 @@ Sums emitCpuLoop(const Call &call, const Tiling &tiling, const Place &place) {
     sums.outputs[0] = softmax.addProduct(
         sums.outputs[0], step.kept,
         multiply(step.weights, b.transpose(values), tiling.output));
-    return sums.pack();
   };
-  return Sums::unpack(call, b.loop(place.begin, place.end,
-                                   Sums::start(call, tiling).pack(), addTile));
+  return sumOverTiles(call, tiling, place, /*stages=*/0, addTile);
 }
 
 } // namespace lowp::attention

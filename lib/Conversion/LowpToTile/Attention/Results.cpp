@@ -37,13 +37,15 @@ static void storeLse(const Call &call, const Point &point, Expr mask,
 namespace {
 /// Runs of a tile's channels, [rows, channels], which follow one another.
 struct Outputs {
-  /// `point` and `areStored` are of the rows. A thread has `vector`
-  /// neighbouring channels.
   const Call &call;
+  /// Where the rows lie, and which of them are stored.
   Point point;
   Expr areStored;
+  /// A thread has this many neighbouring channels.
   int64_t vector;
   Exprs runs;
+  /// The same as `point`, in a layout that has fewer columns.
+  std::function<Point(const Layout &)> perRow;
 
   /// Sets the channels in `at`, and returns the mask.
   Expr locate(size_t run, Point &at) const {
@@ -131,9 +133,6 @@ struct Outputs {
     for (const Operand &amax : call.amaxes)
       raise(amax, rounded);
   }
-
-  /// The same as `point`, in a layout that has fewer columns.
-  std::function<Point(const Layout &)> perRow;
 };
 } // namespace
 

@@ -54,6 +54,18 @@ Expr Sums::unit() const {
   return asF32((asBits(largest) + kF32FractionField) & ~kF32FractionField);
 }
 
+Sums sumOverTiles(const Call &call, const Tiling &tiling, const Place &place,
+                  int64_t stages, function_ref<void(Expr, Sums &)> addTile) {
+  auto step = [&](Expr index, const Exprs &state) {
+    Sums sums = Sums::unpack(call, state);
+    addTile(index * tiling.keys, sums);
+    return sums.pack();
+  };
+  return Sums::unpack(call, call.b.loop(place.begin, place.end,
+                                        Sums::start(call, tiling).pack(), step,
+                                        stages));
+}
+
 Exprs widenTo(Expr codes, Type from, Type to) {
   Builder &b = codes.getBuilder();
   if (from == to)

@@ -89,16 +89,20 @@ Layout Tiling::byRows(Layout fragment, int64_t columns) const {
 
 Tiling::Tiling(const Recipe &recipe, int64_t mostRows,
                const TargetInfo &target) {
-  if (target.cpu) {
+  if (target.cpu)
     chooseForCpu(recipe, mostRows);
-    return;
-  }
+  else
+    chooseForGpu(recipe, mostRows, target);
+  perRow = scores.resized(1, 1);
+  perKey = scores.resized(0, 1);
+}
+
+void Tiling::chooseForGpu(const Recipe &recipe, int64_t mostRows,
+                          const TargetInfo &target) {
   rows = static_cast<int64_t>(
       llvm::PowerOf2Ceil(std::clamp(mostRows, kFewestRows, kTallest)));
-  if (target.isAmd()) {
-    chooseForWaves(recipe, target);
-    return;
-  }
+  if (target.isAmd())
+    return chooseForWaves(recipe, target);
   if (recipe.byGroups)
     chooseForGroups(recipe, target);
   else
@@ -109,8 +113,6 @@ Tiling::Tiling(const Recipe &recipe, int64_t mostRows,
   if (!recipe.byGroups || isNarrowFloat(recipe.output.left))
     sums.registers.insert(sums.registers.begin() + 1, {0, sums.shape()[1]});
   scores = byRows(sums, keys);
-  perRow = scores.resized(1, 1);
-  perKey = scores.resized(0, 1);
 }
 
 void Tiling::chooseForCpu(const Recipe &recipe, int64_t mostRows) {
@@ -126,8 +128,6 @@ void Tiling::chooseForCpu(const Recipe &recipe, int64_t mostRows) {
     return Layout::inOrder({height, columns}, tile::kMaxWarps);
   };
   scores = inOrder(rows, keys);
-  perRow = scores.resized(1, 1);
-  perKey = scores.resized(0, 1);
   output = inOrder(rows, width);
   query = inOrder(rows, depth);
   key = inOrder(keys, depth);
@@ -248,8 +248,6 @@ void Tiling::chooseForWaves(const Recipe &recipe, const TargetInfo &target) {
   query = byRows(first.a, depth);
   key = inAllWarps(first.b).resized(0, keys);
   scores = byRows(first.c, keys);
-  perRow = scores.resized(1, 1);
-  perKey = scores.resized(0, 1);
   weights = byRows(second.a, keys);
   value = inAllWarps(second.b).resized(1, keys);
   output = byRows(second.c, kSide);

@@ -3,8 +3,8 @@
 // A block takes some rows of one key head of one sequence, where a row is a
 // query and one of the query heads that share that key head. Each warp has rows
 // of its own and all keys, so no sum ever leaves its warp. Where registers are
-// short, some warps may have the same rows
-// and share out the channels of their outputs.
+// short, some warps may have the same rows and share out the channels of their
+// outputs.
 //
 //===----------------------------------------------------------------------===//
 
@@ -94,6 +94,8 @@ struct Tiling {
 
 private:
   void chooseForCpu(const Recipe &recipe, int64_t mostRows);
+  void chooseForGpu(const Recipe &recipe, int64_t mostRows,
+                    const TargetInfo &target);
   void chooseForWarps(const Recipe &recipe, const TargetInfo &target);
   /// Gives the `channelWarps` of the same rows a run of `channels` each.
   void shareOutChannels(int64_t channels);

@@ -24,14 +24,8 @@ public:
                               : 32 / elementBits(tiling.sharedKey))) {}
 
   Sums emit() const {
-    auto step = [&](Expr index, const Exprs &state) {
-      Sums sums = Sums::unpack(call, state);
-      addTile(index * tiling.keys, sums);
-      return sums.pack();
-    };
-    return Sums::unpack(call, b.loop(place.begin, place.end,
-                                     Sums::start(call, tiling).pack(), step,
-                                     tiling.stages));
+    return sumOverTiles(call, tiling, place, tiling.stages,
+                        [&](Expr first, Sums &sums) { addTile(first, sums); });
   }
 
 private:
