@@ -22,6 +22,8 @@ namespace lowp::tile {
 /// Of a tile in registers or in shared memory.
 Coord shapeOf(mlir::Value tile);
 
+bool computesElementwise(mlir::Operation *op);
+
 /// Whether the op's result can be a formula.
 bool isFormula(mlir::Operation *op);
 

@@ -26,8 +26,8 @@ static bool isHalf(Type type) {
   return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type));
 }
 
-static Expr sizeOf(Expr x) {
-  return x.getBuilder()(math::AbsFOp::create(x.getBuilder(), Value(x)));
+static bool convertsHalves(const Builder &b) {
+  return b.cpu->convertsHalves && !b.emulatesCpu;
 }
 
 static Expr widenHalf(Expr half) {
@@ -36,7 +36,7 @@ static Expr widenHalf(Expr half) {
   Expr bits = half.bitcast(b.getI16Type());
   if (half.element().isBF16())
     return (bits.unsignedTo(b.getI32Type()) << 16).bitcast(f32);
-  if (b.cpu->convertsHalves && !b.emulatesCpu)
+  if (convertsHalves(b))
     return b(LLVM::FPExtOp::create(
         b, withElement(half.type(), f32),
         LLVM::BitcastOp::create(b, half.type(), Value(bits))));
@@ -51,7 +51,7 @@ static Expr narrowToHalf(Expr value, Type half) {
   Type f32 = b.getF32Type(), i16 = b.getI16Type();
   if (value.element().isF64())
     value = roundToOdd(value.f32(), value - value.f32().to(value.element()));
-  if (half.isF16() && b.cpu->convertsHalves && !b.emulatesCpu)
+  if (half.isF16() && convertsHalves(b))
     return b(LLVM::BitcastOp::create(
                  b, withElement(value.type(), i16),
                  LLVM::FPTruncOp::create(b, withElement(value.type(), half),
@@ -65,10 +65,11 @@ static Expr narrowToHalf(Expr value, Type half) {
     rounded = dropBits(bits, 16);
   } else {
     // The last place of a sum with 0.5 is that of a subnormal.
-    Expr size = sizeOf(value);
-    Expr small = (size + b.real(f32, 0.5)).bitcast(bits.element()) & 0xFFFF;
+    Expr magnitude = b(math::AbsFOp::create(b, Value(value)));
+    Expr small =
+        (magnitude + b.real(f32, 0.5)).bitcast(bits.element()) & 0xFFFF;
     Expr normal = min(dropBits(bits & INT32_MAX, 13) - (112 << 10), 0x7C00);
-    rounded = select(size < b.real(f32, 0x1p-14), small, normal) |
+    rounded = select(magnitude < b.real(f32, 0x1p-14), small, normal) |
               ((bits >> 16) & 0x8000);
   }
   return select(notEqual(value, value), b.i32(0x7FFF), rounded)

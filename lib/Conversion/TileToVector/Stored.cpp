@@ -4,25 +4,10 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
 namespace lowp::tile {
-
-static bool computes(Operation *op) {
-  return OpTrait::hasElementwiseMappableTraits(op) || isa<Exp2Op>(op);
-}
-
-bool isFormula(Operation *op) {
-  SplatElementsAttr splat;
-  return op->getNumResults() != 0 &&
-         isa<TensorType, SharedType>(op->getResult(0).getType()) &&
-         (computes(op) || matchPattern(op, m_Constant(&splat)) ||
-          isa<IotaOp, tensor::SplatOp, BroadcastOp, ConvertOp, StageOp, SliceOp,
-              ReadOp, TransposeOp, SwapOp>(op));
-}
 
 /// Formulas are worked out by recursion, whose depth these cuts bound.
 static DenseSet<Value> cutLongChains(ArrayRef<Operation *> formulas) {
@@ -34,7 +19,7 @@ static DenseSet<Value> cutLongChains(ArrayRef<Operation *> formulas) {
     for (Value operand : op->getOperands())
       length = std::max(length, lengths.lookup(operand) + 1);
     for (Value result : op->getResults()) {
-      if (length >= kLongestChain && computes(op))
+      if (length >= kLongestChain && computesElementwise(op))
         cuts.insert(result);
       else
         lengths[result] = length;
@@ -58,7 +43,7 @@ DenseSet<Value> chooseStored(func::FuncOp kernel) {
       depth = std::max(depth, depths.lookup(operand));
       takesFloats |= isa<FloatType>(getElementTypeOrSelf(operand));
     }
-    if (computes(op) && (depth > 0 || takesFloats))
+    if (computesElementwise(op) && (depth > 0 || takesFloats))
       depth += isa<arith::DivFOp, Exp2Op>(op) ||
                        op->getName().getDialectNamespace() == "math"
                    ? 2
@@ -86,7 +71,8 @@ DenseSet<Value> chooseStored(func::FuncOp kernel) {
       const void *loop =
           !all.empty() && llvm::all_equal(all) ? all[0] : nullptr;
       if (stored.contains(result) ||
-          (!loop && !all.empty() && computes(op) && depths.at(result) >= 2)) {
+          (!loop && !all.empty() && computesElementwise(op) &&
+           depths.at(result) >= 2)) {
         stored.insert(result);
         loop = op;
       }
