@@ -12,8 +12,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Rewrite/PatternApplicator.h"
 #include "mlir/Transforms/DialectConversion.h"
@@ -27,21 +25,6 @@ namespace lowp::host {
 
 using namespace mlir;
 using namespace lowp::host;
-
-ModuleOp lowp::host::getKernelsModule(ModuleOp module) {
-  return module.lookupSymbol<ModuleOp>(kKernelsModuleName);
-}
-
-SmallVector<LLVM::LLVMFuncOp> lowp::host::getKernels(ModuleOp module) {
-  SmallVector<LLVM::LLVMFuncOp> kernels;
-  if (ModuleOp nested = getKernelsModule(module))
-    for (auto function : nested.getOps<LLVM::LLVMFuncOp>())
-      if (function->hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName()) ||
-          function->hasAttr(ROCDL::ROCDLDialect::getKernelFuncAttrName()) ||
-          function->hasAttr(kCpuKernelAttrName))
-        kernels.push_back(function);
-  return kernels;
-}
 
 namespace {
 
@@ -172,12 +155,12 @@ LogicalResult ServiceEmitter::replace(Operation *op) {
         callService(op, LOWP_SERVICE_ARGUMENT, getWord(argument.getIndex()));
       })
       .Case([&](ResultOp result) {
-        auto words = prepend(getWord(result.getIndex()), result.getSizes());
+        auto inputs = prepend(getWord(result.getIndex()), result.getSizes());
         if (std::optional<uint32_t> tied = result.getTied())
           callService(op, LOWP_SERVICE_TIED_RESULT,
-                      prepend(getWord(*tied), words));
+                      prepend(getWord(*tied), inputs));
         else
-          callService(op, LOWP_SERVICE_RESULT, words);
+          callService(op, LOWP_SERVICE_RESULT, inputs);
       })
       .Case([&](WorkspaceOp workspace) {
         if (std::optional<uint32_t> slot = workspace.getSlot())
