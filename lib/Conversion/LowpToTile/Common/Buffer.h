@@ -1,4 +1,4 @@
-//===- Buffer.h - What is shared about tensors in memory --------*- C++ -*-===//
+//===- Buffer.h - The types, sizes and copies of buffers --------*- C++ -*-===//
 
 #ifndef LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BUFFER_H
 #define LOWP_LIB_CONVERSION_LOWPTOTILE_COMMON_BUFFER_H

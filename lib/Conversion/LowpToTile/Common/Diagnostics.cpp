@@ -20,7 +20,7 @@ void require(Expr condition, const Twine &message, ArrayRef<Expr> values) {
   SmallVector<Value> slots;
   for (Expr value : values)
     slots.push_back(value.i64());
-  Builder &b = condition.getBuilder();
+  tile::Builder &b = condition.getBuilder();
   host::RequireOp::create(b, Value(condition), b.getStringAttr(message), slots);
 }
 
