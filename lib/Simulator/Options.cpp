@@ -88,7 +88,8 @@ void Options::set(std::string_view name, std::string_view value) {
   else
     fail(Status::InvalidValue, "unknown option '", name,
          "'; the options are device, sm_count, order, seed, sample, "
-         "count_only, host_simd, strict and max_block_instructions");
+         "count_only, host_simd, strict, max_block_instructions and, for AMD, "
+         "dots");
 }
 
 } // namespace lowp::sim

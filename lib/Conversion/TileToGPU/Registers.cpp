@@ -2,6 +2,7 @@
 
 #include "Thread.h"
 
+#include "lowp/Dialect/Tile/IR/Arithmetic.h"
 #include "lowp/Dialect/Tile/IR/MmaTable.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -134,18 +135,6 @@ void lower(Thread &thread, ConvertOp op) {
   });
 }
 
-static Expr combineTwo(Combiner combiner, Expr lhs, Expr rhs) {
-  switch (combiner) {
-  case Combiner::Add:
-    return lhs + rhs;
-  case Combiner::Max:
-    return max(lhs, rhs);
-  case Combiner::Min:
-    return min(lhs, rhs);
-  }
-  llvm_unreachable("all combiners are handled");
-}
-
 /// The value in the lane whose number differs from this one's by `bits`.
 static Expr swapLanes(Thread &thread, Expr value, int64_t bits) {
   Builder &b = value.getBuilder();
@@ -182,7 +171,7 @@ void lower(Thread &thread, ReduceOp op) {
     Coord kept = source.coordOf(reg);
     kept[axis] = 0;
     Expr &total = totals[kept], next = thread.scalar(op.getSource(), reg);
-    total = total ? combineTwo(op.getCombiner(), total, next) : next;
+    total = total ? combineBy(op.getCombiner(), total, next) : next;
   }
   // A butterfly leaves the same bits in every lane, as the combiners commute.
   defineByCoord(thread, op, [&](const Coord &coord) {
@@ -190,8 +179,8 @@ void lower(Thread &thread, ReduceOp op) {
     for (auto [bit, basis] : llvm::enumerate(source.lanes)) {
       if (basis[axis] == 0)
         continue;
-      total = combineTwo(op.getCombiner(), total,
-                         swapLanes(thread, total, int64_t{1} << bit));
+      total = combineBy(op.getCombiner(), total,
+                        swapLanes(thread, total, int64_t{1} << bit));
     }
     return Element{total};
   });

@@ -82,6 +82,11 @@ public:
   Exprs assembly(const llvm::Twine &text, const llvm::Twine &constraints,
                  unsigned numResults, mlir::ValueRange operands,
                  bool hasEffects);
+  /// The same, for its effects alone.
+  void perform(const llvm::Twine &text, const llvm::Twine &constraints = "",
+               mlir::ValueRange operands = {}) {
+    assembly(text, constraints, 0, operands, /*hasEffects=*/true);
+  }
   /// The fields of a struct, or else the value itself.
   Exprs fieldsOf(mlir::Value value);
 

@@ -2,6 +2,7 @@
 
 #include "Core.h"
 
+#include "lowp/Dialect/Tile/IR/Arithmetic.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include <cmath>
@@ -10,12 +11,6 @@ using namespace mlir;
 
 namespace lowp::tile {
 
-static Expr combineValues(Combiner combiner, Expr lhs, Expr rhs) {
-  if (combiner == Combiner::Add)
-    return lhs + rhs;
-  return combiner == Combiner::Max ? max(lhs, rhs) : min(lhs, rhs);
-}
-
 Expr foldLanes(Combiner combiner, Expr values, int64_t bit) {
   auto half = [&](int64_t side) {
     return shuffle(values, llvm::filter_to_vector(
@@ -23,7 +18,7 @@ Expr foldLanes(Combiner combiner, Expr values, int64_t bit) {
                                  return (lane >> bit & 1) == side;
                                }));
   };
-  return combineValues(combiner, half(0), half(1));
+  return combineBy(combiner, half(0), half(1));
 }
 
 static Expr identityOf(Builder &b, Combiner combiner, Type type) {
@@ -117,7 +112,7 @@ void lower(Core &core, ReduceOp op) {
                   .bitcast(working);
           return Exprs{countOf(inner) == 1
                            ? next
-                           : combineValues(combiner, carried[0], next)};
+                           : combineBy(combiner, carried[0], next)};
         })[0];
     for (size_t bit = lanes.size(); bit-- > 0;)
       if (isReduced(lanes[bit]))

@@ -2,6 +2,8 @@
 
 #include "Attention.h"
 
+#include "lowp/Dialect/Tile/IR/Arithmetic.h"
+
 using namespace mlir;
 
 namespace lowp::attention {
@@ -78,8 +80,7 @@ Expr Place::foldStarts(const Operand &starts, Expr count, Expr room,
         Expr start = clampTo(
             starts.load({{AttentionOp::kStartsLabel, number}}, exists), room);
         Expr own = select(exists, term(number, start), identity);
-        return Exprs{combiner == tile::Combiner::Min ? min(carried[0], own)
-                                                     : max(carried[0], own)};
+        return Exprs{tile::combineBy(combiner, carried[0], own)};
       })[0];
   return b(tile::ToScalarOp::create(b, Value(b.reduce(combiner, all, 0))));
 }

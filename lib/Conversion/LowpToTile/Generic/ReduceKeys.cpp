@@ -1,6 +1,7 @@
 //===- ReduceKeys.cpp - Any combiner as a sum, a maximum or a minimum -----===//
 
 #include "Reduce.h"
+#include "lowp/Dialect/Tile/IR/Arithmetic.h"
 
 #include <cmath>
 
@@ -67,9 +68,7 @@ Expr ReductionKeys::keyOf(Expr term) const {
 }
 
 Expr ReductionKeys::combine(Expr lhs, Expr rhs) const {
-  if (tileCombiner == Combiner::Add)
-    return lhs + rhs;
-  return tileCombiner == Combiner::Max ? max(lhs, rhs) : min(lhs, rhs);
+  return tile::combineBy(tileCombiner, lhs, rhs);
 }
 
 Expr ReductionKeys::finish(Expr init, Expr keys) const {

@@ -2,6 +2,7 @@
 
 #include "Operand.h"
 
+#include "../Common/Diagnostics.h"
 #include "../Common/Floats.h"
 #include "../Weights/Derived.h"
 #include "lowp/Dialect/Plan/IR/WeightSource.h"
@@ -168,17 +169,15 @@ void Operand::align(FunctionLowering &lowering, StringRef what,
   };
   auto copy = [&] {
     StringRef length = transposed ? "the number of rows" : reading.length;
-    host::NoteOp::create(b,
-                         ("the " + reading.op + " first copies its " + what +
-                          ", which costs a launch; it reads them in place if " +
-                          length + " ({0}) is a multiple of " +
-                          Twine(vector()) +
-                          " and is their contiguous axis, and " +
-                          (transposed ? "columns" : "rows") +
-                          " are evenly spaced and aligned to " +
-                          (spreadBits ? "32" : "16") + " bytes")
-                             .str(),
-                         ValueRange{Value(along().total)});
+    noteSlowPath(b,
+                 "the " + reading.op + " first copies its " + what +
+                     ", which costs a launch; it reads them in place if " +
+                     length + " ({0}) is a multiple of " + Twine(vector()) +
+                     " and is their contiguous axis, and " +
+                     (transposed ? "columns" : "rows") +
+                     " are evenly spaced and aligned to " +
+                     (spreadBits ? "32" : "16") + " bytes",
+                 along().total);
     return describe(copyLines());
   };
   Exprs chosen = b.choose(

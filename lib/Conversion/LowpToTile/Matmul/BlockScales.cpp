@@ -1,6 +1,8 @@
 //===- BlockScales.cpp - Scales on their way to the tensor cores ----------===//
 
 #include "BlockScales.h"
+#include "../Common/Buffer.h"
+#include "../Common/Diagnostics.h"
 
 using namespace mlir;
 
@@ -91,19 +93,13 @@ void BlockScales::align(FunctionLowering &lowering, StringRef what) {
     multiples = multiples | select(size > 1, stride, b.i64(0));
     isEmpty = isEmpty | equal(size, 0);
   }
-  auto describe = [](const Buffer &buffer) {
-    Exprs values = buffer.strides;
-    values.push_back(buffer.pointer);
-    return values;
-  };
   auto copy = [&] {
-    host::NoteOp::create(
+    noteSlowPath(
         b,
-        ("the einsum first copies the scales of its " + what +
-         ", which costs a launch; it reads them in place if each row has a "
-         "multiple of 4 ({0}), contiguous and aligned to 4 bytes")
-            .str(),
-        ValueRange{Value(count)});
+        "the einsum first copies the scales of its " + what +
+            ", which costs a launch; it reads them in place if each row has a "
+            "multiple of 4 ({0}), contiguous and aligned to 4 bytes",
+        count);
     Exprs sizes = scales.sizes;
     sizes.back() = ceilDiv(count, kChunkScales) * kChunkScales;
     Buffer padded = lowering.allocate(scales.element, 8, sizes);
@@ -113,14 +109,13 @@ void BlockScales::align(FunctionLowering &lowering, StringRef what) {
           return loadElements(b, scales, at, mask & (at.back() < count));
         },
         MapRuns::Rarely);
-    return describe(padded);
+    return padded;
   };
-  Exprs chosen = b.choose(
+  scales = chooseMemory(
+      scales,
       isEmpty | (equal(multiples & (kChunkScales - 1), 0) &
                  equal(scales.strides.back(), 1)),
-      [&] { return describe(scales); }, copy);
-  scales.pointer = chosen.pop_back_val();
-  scales.strides = chosen;
+      [&] { return scales; }, copy);
 }
 
 Expr BlockScales::offsetOfRow(const Rows &rows, Expr row) const {

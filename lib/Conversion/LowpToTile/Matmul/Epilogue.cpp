@@ -2,6 +2,7 @@
 
 #include "Results.h"
 
+#include "../Common/Floats.h"
 #include "../Quantize/Rules.h"
 #include "../Quantize/Variants.h"
 #include "lowp/Dialect/Plan/IR/PairFormat.h"
@@ -225,8 +226,7 @@ private:
 
   /// As i32, which orders them as floats with NaN above all. Outside, 0.
   Expr magnitudes(Expr values, const Elements &at) {
-    return select(at.inside(), quantize::asBits(values.f32()) & INT32_MAX,
-                  b.i32(0));
+    return select(at.inside(), magnitudeBits(values.f32()), b.i32(0));
   }
 
   Expr quantizeByRule(QuantizeOp quantize, Expr values, const Elements &at) {
@@ -239,7 +239,7 @@ private:
                                  b.reshape(magnitudes(values, at), blocks), 1),
                  1);
     quantize::Scaling scaling =
-        quantize::applyRule(quantize, Expr(), quantize::asF32(most), Expr());
+        quantize::applyRule(quantize, Expr(), asF32(most), Expr());
     Elements firsts = locate(b.iota(most.layout(), 0) * length);
     storeElements(b, lowering.buffers(quantize)[1],
                   blockCoords(firsts.coords, block), firsts.inside(),

@@ -13,24 +13,13 @@ using namespace mlir;
 
 namespace lowp::matmul {
 
-/// Packs the weights in `prepare` and restores them in `unprepare`.
 static std::unique_ptr<Weights> packWeights(const plan::WeightSource &source,
                                             FunctionLowering &lowering,
                                             const Packing &packing) {
-  Value w = source.value, argument = plan::findWeight(w)->root;
-  auto weightsIn = [&](Builder &b, const Buffers &parts) {
-    return PackedWeights(b, source, packing, viewWeight(b, w, parts));
-  };
-  weightsIn(lowering.prepare(), lowering.prepareBuffers(argument))
-      .pack(lowering.kernelName("pack"));
-  PackedWeights packed =
-      weightsIn(lowering.unprepare(), lowering.unprepareBuffers(argument));
-  // The caller keeps a weight of which only a view is packed, and what a
-  // derived one comes from.
-  if (isa<BlockArgument>(w))
-    packed.unpack(lowering.kernelName("unpack"));
-  return std::make_unique<PackedWeights>(lowering.run(), source, packing,
-                                         lowering.buffers(w));
+  return std::make_unique<PackedWeights>(packInPrepare(
+      source.value, lowering, [&](Builder &b, const Buffers &parts) {
+        return PackedWeights(b, source, packing, parts);
+      }));
 }
 
 static void remarkOnUnpacked(plan::MatmulOp op,

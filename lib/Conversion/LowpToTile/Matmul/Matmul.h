@@ -3,6 +3,7 @@
 #ifndef LOWP_CONVERSION_LOWPTOTILE_MATMUL_MATMUL_H
 #define LOWP_CONVERSION_LOWPTOTILE_MATMUL_MATMUL_H
 
+#include "../Weights/WeightViews.h"
 #include "BlockScales.h"
 #include "Groups.h"
 #include "Results.h"
@@ -26,6 +27,23 @@ struct Call {
   /// For block-scaled instructions: those of x, and then of each weight.
   llvm::ArrayRef<BlockScales> scales;
 };
+
+/// Packs a weight in `prepare` and restores it in `unprepare`. `packedIn` takes
+/// a region's builder and the weight's parts there, and this returns what it
+/// gives for the calls.
+auto packInPrepare(mlir::Value w, FunctionLowering &lowering, auto packedIn) {
+  mlir::Value argument = plan::findWeight(w)->root;
+  Builder &prepare = lowering.prepare(), &unprepare = lowering.unprepare();
+  packedIn(prepare, viewWeight(prepare, w, lowering.prepareBuffers(argument)))
+      .pack(lowering.kernelName("pack"));
+  auto packed = packedIn(
+      unprepare, viewWeight(unprepare, w, lowering.unprepareBuffers(argument)));
+  // The caller keeps a weight of which only a view is packed, and what a
+  // derived one comes from.
+  if (mlir::isa<mlir::BlockArgument>(w))
+    packed.unpack(lowering.kernelName("unpack"));
+  return packedIn(lowering.run(), lowering.buffers(w));
+}
 
 /// Inside a kernel: the batch of the stored weights that the result's reads.
 Expr findWeightBatch(plan::MatmulOp op, FunctionLowering &lowering, Expr batch);

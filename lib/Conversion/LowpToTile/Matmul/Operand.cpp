@@ -83,12 +83,7 @@ Expr spacingAlong(const Buffer &buffer, ArrayRef<int64_t> axes) {
 /// How a block copies a tile whose middle axis is contiguous.
 static Layout transposedCopyLayout(ArrayRef<int64_t> shape, int64_t bits,
                                    int64_t warps) {
-  Layout layout = copyLayout({shape[0], shape[2], shape[1]}, bits, warps);
-  for (tile::Coord &basis :
-       llvm::concat<tile::Coord>(layout.registers, layout.lanes, layout.warps))
-    std::swap(basis[1], basis[2]);
-  std::swap(layout.repeats[1], layout.repeats[2]);
-  return layout;
+  return copyLayout({shape[0], shape[2], shape[1]}, bits, warps).transposed();
 }
 
 /// How the two warps of a producer copy into boxes. Few lanes share a row, so

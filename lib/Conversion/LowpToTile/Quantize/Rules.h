@@ -8,9 +8,6 @@
 
 namespace lowp::quantize {
 
-using lowp::asBits;
-using lowp::asF32;
-
 inline Expr f32Like(Expr like, double value) {
   return like.getBuilder().real(like.getBuilder().getF32Type(), value);
 }

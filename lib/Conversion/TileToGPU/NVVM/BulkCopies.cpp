@@ -15,11 +15,6 @@ static Expr barrierAt(Thread &thread, Value barriers, Value index) {
   return thread.addressIn(barriers, thread.b(index) * kBarrierBytes);
 }
 
-static void issue(Thread &thread, const Twine &text,
-                  const Twine &constraints = "", ValueRange operands = {}) {
-  thread.assembly(text, constraints, 0, operands, /*hasEffects=*/true);
-}
-
 //===----------------------------------------------------------------------===//
 // Barriers
 //===----------------------------------------------------------------------===//
@@ -29,47 +24,47 @@ void lower(Thread &thread, InitPhasesOp op) {
   bool inCluster = clusterAround(op) > 1;
   b.when(equal(thread.id(), 0), [&] {
     for (auto [index, count] : llvm::enumerate(op.getCounts()))
-      issue(thread, "mbarrier.init.shared.b64 [$0], " + Twine(count) + ";", "r",
-            Value(barrierAt(thread, op.getBarriers(),
-                            b.i32(static_cast<int64_t>(index)))));
-    issue(thread, "fence.proxy.async.shared::cta;");
+      thread.perform("mbarrier.init.shared.b64 [$0], " + Twine(count) + ";",
+                     "r",
+                     Value(barrierAt(thread, op.getBarriers(),
+                                     b.i32(static_cast<int64_t>(index)))));
+    thread.perform("fence.proxy.async.shared::cta;");
     if (inCluster)
-      issue(thread, "fence.mbarrier_init.release.cluster;");
+      thread.perform("fence.mbarrier_init.release.cluster;");
   });
   if (!inCluster)
     return thread.isa->barrier();
-  issue(thread, "barrier.cluster.arrive.aligned;");
-  issue(thread, "barrier.cluster.wait.aligned;");
+  thread.perform("barrier.cluster.arrive.aligned;");
+  thread.perform("barrier.cluster.wait.aligned;");
 }
 
 void lower(Thread &thread, AwaitPhaseOp op) {
-  issue(thread,
-        "{\n\t.reg .pred ended;\nAGAIN:\n"
-        "\tmbarrier.try_wait.parity.shared.b64 ended, [$0], $1;\n"
-        "\t@!ended bra AGAIN;\n\t}",
-        "r,r",
-        {barrierAt(thread, op.getBarriers(), op.getIndex()), op.getParity()});
+  thread.perform(
+      "{\n\t.reg .pred ended;\nAGAIN:\n"
+      "\tmbarrier.try_wait.parity.shared.b64 ended, [$0], $1;\n"
+      "\t@!ended bra AGAIN;\n\t}",
+      "r,r",
+      {barrierAt(thread, op.getBarriers(), op.getIndex()), op.getParity()});
 }
 
 void lower(Thread &thread, SignalOp op) {
   Builder &b = thread.b;
   Value barrier = barrierAt(thread, op.getBarriers(), op.getIndex());
   if (op.getKind() == Signal::Bytes)
-    return issue(thread,
-                 "mbarrier.arrive.expect_tx.shared.b64 _, [$0], " +
-                     Twine(op.getBytes()) + ";",
-                 "r", barrier);
+    return thread.perform("mbarrier.arrive.expect_tx.shared.b64 _, [$0], " +
+                              Twine(op.getBytes()) + ";",
+                          "r", barrier);
   if (op.getKind() == Signal::Copies)
-    return issue(thread, "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", "r",
-                 barrier);
+    return thread.perform("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];",
+                          "r", barrier);
   if (op.getKind() == Signal::Products ||
       op.getKind() == Signal::ClusterProducts) {
     std::string commit =
         "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster";
     if (op.getKind() == Signal::Products)
-      return issue(thread, commit + ".b64 [$0];", "r", barrier);
-    return issue(
-        thread, commit + ".multicast::cluster.b64 [$0], $1;", "r,h",
+      return thread.perform(commit + ".b64 [$0];", "r", barrier);
+    return thread.perform(
+        commit + ".multicast::cluster.b64 [$0], $1;", "r,h",
         {barrier, b.integer(b.getI16Type(), (1 << clusterAround(op)) - 1)});
   }
   if (!op.getAfterMma())
@@ -77,24 +72,24 @@ void lower(Thread &thread, SignalOp op) {
   Expr lane = thread.id() & (kWarpSize - 1);
   int64_t blocks = op.getKind() == Signal::Cluster ? clusterAround(op) : 1;
   if (blocks == 1)
-    return issue(thread, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b",
-                 {barrier, equal(lane, 0)});
+    return thread.perform("@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b",
+                          {barrier, equal(lane, 0)});
   // Lane i signals block i.
   Expr remote =
       thread.assembly("mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r", 1,
                       {thread.sharedBase, lane & (blocks - 1)},
                       /*hasEffects=*/false)[0];
-  issue(thread, "@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];", "r,b",
-        {remote + (b(barrier) - b(thread.sharedBase)), lane < blocks});
+  thread.perform("@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];", "r,b",
+                 {remote + (b(barrier) - b(thread.sharedBase)), lane < blocks});
 }
 
 void lower(Thread &thread, PublishOp /*op*/) {
-  issue(thread, "fence.proxy.async.shared::cta;");
+  thread.perform("fence.proxy.async.shared::cta;");
 }
 
 void lower(Thread &thread, AwaitLaunchesOp /*op*/) {
-  issue(thread, "griddepcontrol.wait;");
-  issue(thread, "griddepcontrol.launch_dependents;");
+  thread.perform("griddepcontrol.wait;");
+  thread.perform("griddepcontrol.launch_dependents;");
 }
 
 //===----------------------------------------------------------------------===//
@@ -167,13 +162,13 @@ void lower(Thread &thread, CopyBoxOp op) {
         barrierAt(thread, op.getBarriers(), op.getIndex()),
         b.integer(b.getI16Type(), (1 << blocks) - 1)};
     operands.append(box.values);
-    issue(thread,
-          llvm::formatv("cp.async.bulk.tensor.{0}d.{4}.global."
-                        "mbarrier::complete_tx::bytes{1} [$2], {2}, [$0]{3};",
-                        box.rank(), blocks > 1 ? ".multicast::cluster" : "",
-                        box.place(2), blocks > 1 ? ", $1" : "",
-                        destination(thread)),
-          "r,h," + box.constraints(), operands);
+    thread.perform(
+        llvm::formatv("cp.async.bulk.tensor.{0}d.{4}.global."
+                      "mbarrier::complete_tx::bytes{1} [$2], {2}, [$0]{3};",
+                      box.rank(), blocks > 1 ? ".multicast::cluster" : "",
+                      box.place(2), blocks > 1 ? ", $1" : "",
+                      destination(thread)),
+        "r,h," + box.constraints(), operands);
   }
 }
 
@@ -182,32 +177,32 @@ void lower(Thread &thread, CopyRunsOp op) {
       op.getTarget().getType().getBytes() / std::ssize(op.getStarts());
   int64_t offset = 0;
   for (Value start : op.getStarts())
-    issue(thread,
-          "cp.async.bulk." + destination(thread) +
-              ".global.mbarrier::complete_tx::bytes [$0], [$1], " +
-              Twine(bytes) + ", [$2];",
-          "r,l,r",
-          {thread.addressIn(op.getTarget(), thread.b.i32(std::exchange(
-                                                offset, offset + bytes))),
-           start, barrierAt(thread, op.getBarriers(), op.getIndex())});
+    thread.perform(
+        "cp.async.bulk." + destination(thread) +
+            ".global.mbarrier::complete_tx::bytes [$0], [$1], " + Twine(bytes) +
+            ", [$2];",
+        "r,l,r",
+        {thread.addressIn(op.getTarget(),
+                          thread.b.i32(std::exchange(offset, offset + bytes))),
+         start, barrierAt(thread, op.getBarriers(), op.getIndex())});
 }
 
 void lower(Thread &thread, SendBoxOp op) {
   thread.inOneThreadOf(0, [&] {
     for (const BoxOperands &box : listBoxes(thread, op.getSource(), op.getMap(),
                                             op.getCoords(), thread.b.i32(0)))
-      issue(thread,
-            llvm::formatv("cp.async.bulk.tensor.{0}d.global.shared::cta."
-                          "bulk_group {1}, [$0];",
-                          box.rank(), box.place(0)),
-            box.constraints(), box.values);
-    issue(thread, "cp.async.bulk.commit_group;");
+      thread.perform(
+          llvm::formatv("cp.async.bulk.tensor.{0}d.global.shared::cta."
+                        "bulk_group {1}, [$0];",
+                        box.rank(), box.place(0)),
+          box.constraints(), box.values);
+    thread.perform("cp.async.bulk.commit_group;");
   });
 }
 
 void lower(Thread &thread, AwaitSentOp /*op*/) {
   // A thread that has sent nothing has nothing to wait for.
-  issue(thread, "cp.async.bulk.wait_group.read 0;");
+  thread.perform("cp.async.bulk.wait_group.read 0;");
 }
 
 } // namespace lowp::tile

@@ -61,8 +61,7 @@ void lower(Thread &thread, FoldSignsOp op) {
                                          NVVM::VoteSyncKind::any);
   b.when(b(found), [&] {
     b.stride(b.i32(0), b.i32(chunks * kLaneBytes), b.i32(1), fold);
-    thread.assembly("fence.proxy.async.shared::cta;", "", 0, {},
-                    /*hasEffects=*/true);
+    thread.perform("fence.proxy.async.shared::cta;");
   });
   NVVM::SyncWarpOp::create(b, b.i32(-1));
 }

@@ -25,25 +25,20 @@ static constexpr StringLiteral kAfterWait =
 static constexpr StringLiteral kBeforeSignal =
     "tcgen05.fence::before_thread_sync;";
 
-static void perform(Thread &thread, const Twine &text,
-                    const Twine &constraints = "", ValueRange operands = {}) {
-  thread.assembly(text, constraints, 0, operands, /*hasEffects=*/true);
-}
-
 void lower(Thread &thread, ReserveColumnsOp op) {
   Builder &b = thread.b;
   Expr scratch = thread.addressIn(op.getScratch(), b.i32(0));
   b.when(equal(thread.warp, 0), [&] {
-    perform(thread,
-            "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [$0], " +
-                Twine(op.getCount()) + ";",
-            "r", Value(scratch));
-    perform(thread,
-            "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
+    thread.perform(
+        "tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [$0], " +
+            Twine(op.getCount()) + ";",
+        "r", Value(scratch));
+    thread.perform(
+        "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;");
   });
-  perform(thread, kBeforeSignal);
+  thread.perform(kBeforeSignal);
   thread.isa->barrier();
-  perform(thread, kAfterWait);
+  thread.perform(kAfterWait);
   op.replaceAllUsesWith(Value(thread.isa->uniform(
       thread.load(thread.sharedPointer({scratch}), kWordBits)[0])));
   // Some of these warps will join no other barrier before the word is reused.
@@ -53,10 +48,10 @@ void lower(Thread &thread, ReserveColumnsOp op) {
 void lower(Thread &thread, FreeColumnsOp op) {
   thread.isa->barrier();
   thread.b.when(equal(thread.warp, 0), [&] {
-    perform(thread,
-            kAfterWait + "tcgen05.dealloc.cta_group::1.sync.aligned.b32 $0, " +
-                Twine(op.getCount()) + ";",
-            "r", op.getPlace());
+    thread.perform(kAfterWait +
+                       "tcgen05.dealloc.cta_group::1.sync.aligned.b32 $0, " +
+                       Twine(op.getCount()) + ";",
+                   "r", op.getPlace());
   });
 }
 
@@ -155,7 +150,7 @@ void lower(Thread &thread, WriteOperandOp op) {
   Type type = getElementTypeOrSelf(op.getValue());
   const Elements &held = thread.elementsOf(op.getValue());
   Expr place = placeOfWarp(thread, op.getPlace(), layout);
-  perform(thread, kAfterWait);
+  thread.perform(kAfterWait);
   for (const Transfer &transfer : listTransfers(op.getValue(), /*run=*/1)) {
     Elements elements;
     for (const Coord &first : transfer.words)
@@ -164,14 +159,13 @@ void lower(Thread &thread, WriteOperandOp op) {
             held[layout.registerOf(first + along(3, 2, k)).value_or(0)]);
     SmallVector<Value> operands = {place + transfer.offset};
     llvm::append_range(operands, thread.pack(elements, type));
-    perform(thread,
-            llvm::formatv("tcgen05.st.sync.aligned.16x128b.x{0}.b32 [$0], {1};",
-                          transfer.repeats,
-                          listOperands(1, transfer.words.size())),
-            llvm::join(SmallVector<StringRef>(operands.size(), "r"), ","),
-            operands);
+    thread.perform(
+        llvm::formatv("tcgen05.st.sync.aligned.16x128b.x{0}.b32 [$0], {1};",
+                      transfer.repeats, listOperands(1, transfer.words.size())),
+        llvm::join(SmallVector<StringRef>(operands.size(), "r"), ","),
+        operands);
   }
-  perform(thread, "tcgen05.wait::st.sync.aligned;\n\t" + kBeforeSignal);
+  thread.perform("tcgen05.wait::st.sync.aligned;\n\t" + kBeforeSignal);
 }
 
 //===----------------------------------------------------------------------===//
@@ -189,7 +183,7 @@ static void fenceAfterWait(Thread &thread, Operation *op) {
   while (before && isMemoryEffectFree(before))
     before = before->getPrevNode();
   if (!isa_and_present<CopyScalesOp, IssueMmaOp>(before))
-    perform(thread, kAfterWait);
+    thread.perform(kAfterWait);
 }
 
 /// A chunk is 32 rows of 16 bytes, with no swizzle, and each warp's rows of
@@ -203,8 +197,8 @@ void lower(Thread &thread, CopyScalesOp op) {
   for (int64_t scale = 0; scale < type.getShape()[2]; scale += kChunkScales)
     for (int64_t row = 0; row < type.getShape()[1];
          row += kChunkRows, column += 4)
-      perform(
-          thread, "tcgen05.cp.cta_group::1.32x128b.warpx4 [$0], $1;", "r,l",
+      thread.perform(
+          "tcgen05.cp.cta_group::1.32x128b.warpx4 [$0], $1;", "r,l",
           {thread.b(op.getPlace()) + column,
            descriptorOf(start,
                         kEightRowsApart |
@@ -267,10 +261,10 @@ void lower(Thread &thread, IssueMmaOp op) {
     for (auto [first, step] :
          llvm::zip_equal(op.getScales(), op.getScaleSteps()))
       operands.push_back(b(first) + scale / kChunkScales * step);
-    perform(thread, text,
-            Twine(aBuffer ? "r,l" : "r,r") + ",l,r,b" +
-                (row.scaleBlock ? ",r,r" : ""),
-            operands);
+    thread.perform(text,
+                   Twine(aBuffer ? "r,l" : "r,r") + ",l,r,b" +
+                       (row.scaleBlock ? ",r,r" : ""),
+                   operands);
   }
 }
 

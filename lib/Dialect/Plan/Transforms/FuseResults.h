@@ -13,7 +13,10 @@ namespace lowp::plan {
 void populateHalvingPatterns(mlir::RewritePatternSet &patterns);
 
 /// Once its epilogue is complete, gives `op` a second product of the same x
-/// that the epilogue reads, and the quantizes and amaxes of its result.
+/// that the epilogue reads.
+void fuseSecondProduct(MatmulOp op);
+
+/// Does that, and gives it the quantizes and amaxes of its result.
 void fuseAround(MatmulOp op);
 
 /// Gives `op` the amaxes of its result, and the quantizes whose scales are

@@ -1,4 +1,4 @@
-//===- Arithmetic.cpp - What several back ends would get wrong ------------===//
+//===- Arithmetic.cpp - What several back ends compute alike --------------===//
 
 #include "lowp/Dialect/Tile/IR/Arithmetic.h"
 
@@ -7,6 +7,18 @@
 using namespace mlir;
 
 namespace lowp::tile {
+
+Expr combineBy(Combiner combiner, Expr lhs, Expr rhs) {
+  switch (combiner) {
+  case Combiner::Add:
+    return lhs + rhs;
+  case Combiner::Max:
+    return max(lhs, rhs);
+  case Combiner::Min:
+    return min(lhs, rhs);
+  }
+  llvm_unreachable("all combiners are handled");
+}
 
 Expr roundToOdd(Expr nearest, Expr error) {
   Builder &b = nearest.getBuilder();

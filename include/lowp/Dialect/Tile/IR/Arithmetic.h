@@ -1,4 +1,4 @@
-//===- Arithmetic.h - What several back ends would get wrong ----*- C++ -*-===//
+//===- Arithmetic.h - What several back ends compute alike ------*- C++ -*-===//
 
 #ifndef LOWP_DIALECT_TILE_IR_ARITHMETIC_H
 #define LOWP_DIALECT_TILE_IR_ARITHMETIC_H
@@ -6,6 +6,8 @@
 #include "lowp/Dialect/Tile/IR/Builder.h"
 
 namespace lowp::tile {
+
+Expr combineBy(Combiner combiner, Expr lhs, Expr rhs);
 
 /// Sets the last bit of `nearest` unless `error`, the exact number less it, is
 /// 0. It can then be rounded again.

@@ -5,7 +5,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../../Weights/WeightViews.h"
 #include "../Matmul.h"
 #include "Sums.h"
 
@@ -13,25 +12,17 @@ using namespace mlir;
 
 namespace lowp::matmul {
 
-static Panels packInPrepare(const plan::WeightSource &source,
-                            FunctionLowering &lowering) {
-  Value w = source.value, argument = plan::findWeight(w)->root;
+static Panels packOnce(const plan::WeightSource &source,
+                       FunctionLowering &lowering) {
+  Value w = source.value;
   std::string tag = describeWeight(w, source.batch, source.n, source.k) +
                     ", as panels v1 of " +
                     std::to_string(lowering.target().cpu->lanes) + " lanes";
-  auto panelsIn = [&](Builder &b, const Buffers &parts) {
+  return packInPrepare(w, lowering, [&](Builder &b, const Buffers &parts) {
     return Panels(b, source, parts, [&](Expr bytes) {
       return b(host::PreparedOp::create(b, Value(bytes), tag));
     });
-  };
-  Builder &prepare = lowering.prepare(), &unprepare = lowering.unprepare();
-  panelsIn(prepare, viewWeight(prepare, w, lowering.prepareBuffers(argument)))
-      .pack(lowering.kernelName("pack"));
-  Panels packed = panelsIn(
-      unprepare, viewWeight(unprepare, w, lowering.unprepareBuffers(argument)));
-  if (isa<BlockArgument>(w))
-    packed.unpack(lowering.kernelName("unpack"));
-  return panelsIn(lowering.run(), lowering.buffers(w));
+  });
 }
 
 static Panels packInRun(const plan::WeightSource &source,
@@ -85,7 +76,7 @@ void launchOnCpu(plan::MatmulOp op, FunctionLowering &lowering,
   SmallVector<Panels, 2> weights;
   for (const plan::WeightSource &source : sources)
     weights.push_back(
-        (plan::isPacked(op) ? packInPrepare : packInRun)(source, lowering));
+        (plan::isPacked(op) ? packOnce : packInRun)(source, lowering));
   if (!plan::isPacked(op) && !op.getW().getDefiningOp<QuantizeOp>() &&
       weights[0].format.code.getIntOrFloatBitWidth() <= 8)
     emitRemark(op.getLoc())
