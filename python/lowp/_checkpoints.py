@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import safetensors
@@ -46,16 +46,14 @@ def reading(place: str) -> Iterator[None]:
         raise CheckpointError(f"{place}: {error}") from None
 
 
-def read_safetensors(
-    path: PathLike, wanted: Callable[[str], bool]
-) -> tuple[dict[str, str], dict[str, Array]]:
-    """The file's metadata, and the tensors whose names are wanted."""
+@contextmanager
+def open_safetensors(path: PathLike) -> Iterator[Any]:
+    """A file whose tensors come as NumPy arrays."""
     with open(path, "rb"):  # Python's errors name the path.
         pass
     try:
         with safetensors.safe_open(os.fspath(path), "numpy") as file:
-            names = filter(wanted, file.keys())
-            return file.metadata() or {}, {name: file.get_tensor(name) for name in names}
+            yield file
     except (safetensors.SafetensorError, AttributeError) as error:
         raise ValueError(
             f"it is cut short, damaged or not safetensors ({error}); restore it from a copy, "
@@ -110,8 +108,9 @@ def load_scaling(
     """
     place, states = os.fspath(path), {}
     with reading(place):
-        settings = _read_settings(read_safetensors(path, lambda _: False)[0])
-        tensors = read_safetensors(path, lambda _: True)[1]
+        with open_safetensors(path) as file:
+            settings = _read_settings(file.metadata() or {})
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         listed = {f"{name}.{part}" for name in settings for part in _TENSORS}
         if stray := listed ^ tensors.keys():
             raise ValueError(

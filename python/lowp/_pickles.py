@@ -34,53 +34,33 @@ class Reference:
     key: Any
 
 
-@dataclass
-class Budget:
-    """What is left for all that is read from one file, however often its parts are shared."""
-
-    steps: int = 1 << 24
-    size: int = 1 << 31
-
-    def spend(self, *, steps: int = 0, size: int = 0) -> None:
-        self.steps, self.size = self.steps - steps, self.size - size
-        if self.steps < 0 or self.size < 0:
-            raise ValueError(
-                "it is past the limit of 2^24 pickle instructions and 2 GiB of state; "
-                "save the state of fewer modules in each file"
-            )
-
-
 # These become lists and dicts, since later instructions fill them.
 _CONTAINERS: dict[str, Callable[[], Any]] = {
     "collections.OrderedDict": dict,
     "collections.deque": list,
-}
-_LITERALS = {
-    *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT"),
-    *("STRING", "BINSTRING", "SHORT_BINSTRING", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8"),
-    *("UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BYTEARRAY8", "NONE"),
-}
-_MAKERS: dict[str, Callable[[], Any]] = {
-    "NEWTRUE": lambda: True,
-    "NEWFALSE": lambda: False,
-    "EMPTY_TUPLE": tuple,
-    "EMPTY_LIST": list,
-    "EMPTY_SET": list,
-    "EMPTY_DICT": dict,
 }
 
 
 class _Machine:
     """A pickle's stack. An instruction that does not fit it raises a LookupError."""
 
-    def __init__(self, known: Container[str], budget: Budget) -> None:
-        self.known, self.budget = known, budget
+    def __init__(self, known: Container[str]) -> None:
+        self.known = known
         self.stack: list[Any] = []
         self.below_marks: list[list[Any]] = []
         self.memo: dict[int, Any] = {}
+        self.references: list[Reference] = []
 
     def pop(self, count: int) -> list[Any]:
-        return [self.stack.pop() for _ in range(count)][::-1]
+        items = self.stack[-count:]
+        if len(items) < count:
+            raise LookupError
+        del self.stack[-count:]
+        return items
+
+    def mark(self, _: None) -> None:
+        self.below_marks.append(self.stack)
+        self.stack = []
 
     def pop_to_mark(self) -> list[Any]:
         items, self.stack = self.stack, self.below_marks.pop()
@@ -116,80 +96,85 @@ class _Machine:
             is_plain = isinstance(key, str) or (isinstance(key, int) and abs(key) < 1 << 60)
             target[key if is_plain else Reference(key)] = items[at + 1]
 
-    def step(self, opcode: str, argument: Any) -> None:
-        self.budget.spend(steps=1)
-        match opcode:
-            case _ if opcode in _LITERALS:
-                self.stack.append(argument)
-            case _ if opcode in _MAKERS:
-                self.stack.append(_MAKERS[opcode]())
-            case "PROTO" | "FRAME" | "STOP":
-                pass
-            case "MARK":
-                self.below_marks.append(self.stack)
-                self.stack = []
-            case "POP":
-                self.stack.pop()
-            case "POP_MARK":
-                self.pop_to_mark()
-            case "PUT" | "BINPUT" | "LONG_BINPUT" | "MEMOIZE":
-                self.memo[len(self.memo) if argument is None else argument] = self.stack[-1]
-            case "GET" | "BINGET" | "LONG_BINGET":
-                self.stack.append(self.memo[argument])
-            case "TUPLE1" | "TUPLE2" | "TUPLE3":
-                self.stack.append(tuple(self.pop(int(opcode[-1]))))
-            case "TUPLE" | "FROZENSET":
-                items = self.pop_to_mark()
-                self.stack.append(tuple(items))
-            case "APPEND" | "APPENDS" | "ADDITEMS":
-                items = self.pop(1) if opcode == "APPEND" else self.pop_to_mark()
-                self.top(list).extend(items)
-            case "SETITEM" | "SETITEMS":
-                self.set_items(self.pop(2) if opcode == "SETITEM" else self.pop_to_mark())
-            case "GLOBAL" | "INST":
-                self.push_name(*argument.split(" ", 1))
-            case "STACK_GLOBAL":
-                self.push_name(*self.pop(2))
-            case "REDUCE" | "NEWOBJ":
-                self.push_call(is_new=opcode == "NEWOBJ")
-            case "BUILD":
-                state = self.stack.pop()
-                if isinstance(target := self.top((Call, dict)), Call):
-                    target.state = state
-            case "BINPERSID":
-                self.stack.append(Reference(self.stack.pop()))
-            case _:
-                raise LookupError
+    def append(self, items: list[Any]) -> None:
+        self.top(list).extend(items)
+
+    def push(self, value: Any) -> None:
+        self.stack.append(value)
+
+    def push_reference(self, _: None) -> None:
+        self.references.append(reference := Reference(self.stack.pop()))
+        self.stack.append(reference)
+
+    def remember(self, key: int | None) -> None:
+        self.memo[len(self.memo) if key is None else key] = self.stack[-1]
+
+    def build(self, _: None) -> None:
+        state = self.stack.pop()
+        if isinstance(target := self.top((Call, dict)), Call):
+            target.state = state
 
 
-def load(stream: IO[bytes], known: Container[str], budget: Budget) -> tuple[Any, list[Reference]]:
-    """Reads one pickle, which may have only `known` names. Also gives its references."""
-    machine, references = _Machine(known, budget), []
-    instructions = pickletools.genops(stream)
-    while True:
-        try:
-            opcode, argument, position = next(instructions)
-        except (ValueError, OverflowError, DeprecationWarning) as error:
-            raise ValueError(
-                f"its pickle is cut short or damaged ({str(error)[:100]}); restore it from a copy"
-            ) from None
-        try:
-            machine.step(opcode.name, argument)
-            if opcode.name == "BINPERSID":
-                references.append(machine.stack[-1])
-            if opcode.name == "STOP":
-                return machine.stack[-1], references
-        except PermissionError as refused:
-            raise ValueError(
-                f"its pickle names {refused.args[0]!r}, which is neither a tensor's nor a recipe's "
-                "part, and lowp runs no code from a file; if you trust the file, load it with "
-                "PyTorch and pass its state_dict, with any such part replaced"
-            ) from None
-        except LookupError:
-            raise ValueError(
-                f"its pickle is damaged at byte {position}, where {opcode.name} does not fit; "
-                "restore it from a copy"
-            ) from None
+# What each instruction does with the machine and its own argument.
+_INSTRUCTIONS: dict[str, Callable[[_Machine, Any], object]] = {
+    "INT BININT BININT1 BININT2 LONG LONG1 LONG4 FLOAT BINFLOAT NONE": _Machine.push,
+    "STRING BINSTRING SHORT_BINSTRING BINBYTES SHORT_BINBYTES BINBYTES8": _Machine.push,
+    "UNICODE BINUNICODE SHORT_BINUNICODE BINUNICODE8 BYTEARRAY8": _Machine.push,
+    "NEWTRUE": lambda m, _: m.push(True),
+    "NEWFALSE": lambda m, _: m.push(False),
+    "EMPTY_TUPLE": lambda m, _: m.push(()),
+    "EMPTY_LIST EMPTY_SET": lambda m, _: m.push([]),
+    "EMPTY_DICT": lambda m, _: m.push({}),
+    "PROTO FRAME": lambda m, _: None,
+    "STOP": lambda m, _: m.top(object),
+    "MARK": _Machine.mark,
+    "POP": lambda m, _: m.stack.pop(),
+    "POP_MARK": lambda m, _: m.pop_to_mark(),
+    "PUT BINPUT LONG_BINPUT MEMOIZE": _Machine.remember,
+    "GET BINGET LONG_BINGET": lambda m, key: m.push(m.memo[key]),
+    "TUPLE1": lambda m, _: m.push(tuple(m.pop(1))),
+    "TUPLE2": lambda m, _: m.push(tuple(m.pop(2))),
+    "TUPLE3": lambda m, _: m.push(tuple(m.pop(3))),
+    "TUPLE FROZENSET": lambda m, _: m.push(tuple(m.pop_to_mark())),
+    "APPEND": lambda m, _: m.append(m.pop(1)),
+    "APPENDS ADDITEMS": lambda m, _: m.append(m.pop_to_mark()),
+    "SETITEM": lambda m, _: m.set_items(m.pop(2)),
+    "SETITEMS": lambda m, _: m.set_items(m.pop_to_mark()),
+    "GLOBAL INST": lambda m, name: m.push_name(*name.split(" ", 1)),
+    "STACK_GLOBAL": lambda m, _: m.push_name(*m.pop(2)),
+    "REDUCE": lambda m, _: m.push_call(is_new=False),
+    "NEWOBJ": lambda m, _: m.push_call(is_new=True),
+    "BUILD": _Machine.build,
+    "BINPERSID": _Machine.push_reference,
+}
+_ACTIONS = {name: action for names, action in _INSTRUCTIONS.items() for name in names.split()}
+
+
+def load(stream: IO[bytes], known: Container[str]) -> tuple[Any, list[Reference]]:
+    """Reads one pickle, which may have only `known` names. Also gives its references.
+
+    It has no limit of its own, so first let a `Budget` count the pickle.
+    """
+    machine = _Machine(known)
+    try:
+        for opcode, argument, position in pickletools.genops(stream):
+            try:
+                _ACTIONS[opcode.name](machine, argument)
+            except LookupError:
+                raise LookupError(f"byte {position}, where {opcode.name} does not fit") from None
+    except (ValueError, OverflowError, DeprecationWarning) as error:
+        raise ValueError(
+            f"its pickle is cut short or damaged ({str(error)[:100]}); restore it from a copy"
+        ) from None
+    except PermissionError as refused:
+        raise ValueError(
+            f"its pickle names {refused.args[0]!r}, which is neither a tensor's nor a recipe's "
+            "part, and lowp runs no code from a file; if you trust the file, load it with "
+            "PyTorch and pass its state_dict, with any such part replaced"
+        ) from None
+    except LookupError as misfit:
+        raise ValueError(f"its pickle is damaged at {misfit}; restore it from a copy") from None
+    return machine.stack[-1], machine.references
 
 
 def dump(value: object, protocol: int) -> bytes:

@@ -9,22 +9,27 @@ from __future__ import annotations
 import functools
 import io
 import math
+import mmap
 import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from lowp import _pickles
 from lowp._arrays import Array
-from lowp._pickles import Budget, Call, Name, Reference
+from lowp._budget import Budget, DirectoryGuard
+from lowp._pickles import Call, Name, Reference
 
 _MAGIC, _LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
+_LEGACY_PICKLES = 5
+# Inside a pickled tensor, those describe one storage in about 300 bytes.
+_EMBEDDED_HEADER_BYTES = 1024
 _TENSOR, _EMBEDDED = "torch._utils._rebuild_tensor_v2", "torch.storage._load_from_bytes"
 _BUFFER, _ENCODE = "_io.BytesIO", "_codecs.encode"
 _ELEMENT_BYTES = {"torch.storage.UntypedStorage": 1} | {
@@ -38,8 +43,9 @@ _ELEMENT_BYTES = {"torch.storage.UntypedStorage": 1} | {
     }.items()
     for kind in kinds.split()
 }
+_BYTES = "torch.ByteStorage"
 _READ_AS: dict[str, np.dtype[Any]] = {
-    "torch.ByteStorage": np.dtype("u1"),
+    _BYTES: np.dtype("u1"),
     "torch.FloatStorage": np.dtype("<f4"),
 }
 # What a model's other tensors bring along, which is never looked into.
@@ -85,53 +91,148 @@ def _describe(reference: Reference) -> tuple[str, str, int]:
     raise _damaged("it refers to something other than a storage")
 
 
+def _spelled_bytes(value: object) -> bytes | str | None:
+    """Protocol 2 has no bytes, and spells them as text."""
+    match value:
+        case bytes():
+            return value
+        case Call(path, (str(text), "latin1")) if path == _ENCODE:
+            return text
+        case Call("__builtin__.bytes", ()):
+            return b""
+    return None
+
+
+def _to_bytes(value: object) -> bytes:
+    if (spelled := _spelled_bytes(value)) is None:
+        raise _damaged("bytes are missing")
+    return spelled.encode("latin1") if isinstance(spelled, str) else spelled
+
+
+def _measure(value: Any) -> tuple[int, bool]:
+    """The bytes of a tensor or a BytesIO, and whether it may be a tensor of bytes."""
+    match value:
+        case Call(path, (Reference(_Storage(kind, count)), *_)) if path == _TENSOR:
+            return count * _ELEMENT_BYTES[kind], kind == _BYTES
+        case Call(path, (Call(_, (blob,)), *_)) if path == _TENSOR:
+            return len(_spelled_bytes(blob) or b""), True
+        case Call(path, _, (content, *_)) if path == _BUFFER:
+            return len(_spelled_bytes(content) or b""), False
+        case io.BytesIO():
+            return len(value.getvalue()), False
+        case _ if isinstance(value, np.ndarray) or hasattr(value, "detach"):
+            return value.nbytes, str(value.dtype).endswith("uint8")
+    return 0, False
+
+
+def _is_zip(stream: IO[bytes]) -> bool:
+    start = stream.read(2)
+    stream.seek(0)
+    return start == b"PK"
+
+
+class _Archive:
+    """The records of a zip, by their names inside its one folder."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        with _unzipping():
+            self._zip = zipfile.ZipFile(cast(IO[bytes], DirectoryGuard(stream)))
+        self._zip.fp, self.records = stream, self._zip.infolist()
+        self._folder = self.records[0].filename.partition("/")[0] if self.records else ""
+
+    def _find(self, name: str) -> zipfile.ZipInfo:
+        record = self._zip.getinfo(f"{self._folder}/{name}")
+        # PyTorch reads no others, and zipfile would expand them past their stated size.
+        if record.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise _damaged(f"{name} has an unknown compression")
+        return record
+
+    def read(self, name: str, most: int | None = None) -> bytes:
+        with _unzipping(), self._zip.open(record := self._find(name)) as file:
+            return file.read(record.file_size if most is None else min(record.file_size, most))
+
+    def is_little_endian(self) -> bool:
+        is_stated = f"{self._folder}/byteorder" in self._zip.namelist()
+        return not is_stated or self.read("byteorder", 8) == b"little"
+
+    def charge(self, budget: Budget) -> None:
+        """For its directory and its pickle."""
+        budget.spend_records(len(self.records))
+        with _unzipping(), self._zip.open(record := self._find("data.pkl")) as file:
+            budget.spend_bytes(record.file_size)
+            budget.spend_pickles(file)
+
+
 class Reader:
-    """Storages are read when their tensor is asked for, so weights cost nothing."""
+    """Storages are read when their tensor is asked for, so weights cost nothing.
+
+    `load_file` checks its own limits. Whatever is then read of the result must first pass
+    `charge_size` and `charge_pickles`.
+    """
 
     def __init__(self, names: Collection[str]) -> None:
         """`names` are allowed beside those of PyTorch's tensors."""
         self._names = _NAMES.union(names)
         self._budget = Budget()
 
-    def _unpickle(self, stream: IO[bytes]) -> tuple[Any, list[Reference]]:
-        return _pickles.load(stream, self._names, self._budget)
+    def load_file(self, file: IO[bytes], opened: ExitStack) -> Any:
+        """What `torch.save` was given. The file and `opened` must last while tensors are read."""
+        if _is_zip(file):
+            archive = _Archive(file)
+            archive.charge(self._budget)
+            return self._load_zip(archive)
+        self._budget.spend_pickles(file, _LEGACY_PICKLES)
+        # Unlike a file, a mapping allocates nothing for a length that a damaged pickle claims.
+        mapped = opened.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return self._load_legacy(cast(IO[bytes], mapped))
+
+    def load_buffer(self, data: bytes) -> Any:
+        """The same for a file that was written to a BytesIO."""
+        stream = io.BytesIO(data)
+        return self._load_zip(_Archive(stream)) if _is_zip(stream) else self._load_legacy(stream)
 
     def load_pickle(self, data: bytes) -> Any:
         """What `pickle.dumps` was given."""
-        return self._unpickle(io.BytesIO(data))[0]
+        return _pickles.load(io.BytesIO(data), self._names)[0]
 
-    def load_file(self, stream: IO[bytes]) -> Any:
-        """What `torch.save` was given. The stream must stay open while tensors are read."""
-        is_zip = stream.read(2) == b"PK"
-        stream.seek(0)
-        return self._load_zip(stream) if is_zip else self._load_legacy(stream)
+    def charge_size(self, value: object) -> int:
+        """For the bytes of a tensor or a BytesIO, which it returns without reading them."""
+        size, may_be_pickle = _measure(value)
+        (self._budget.spend_module if may_be_pickle else self._budget.spend_bytes)(size)
+        return size
 
-    def _load_zip(self, stream: IO[bytes]) -> Any:
-        with _unzipping():
-            archive = zipfile.ZipFile(stream)
-        names = archive.namelist()
-        self._budget.spend(steps=len(names))
-        folder = names[0].partition("/")[0] if names else ""
+    def charge_pickles(self, value: object, modules: int) -> None:
+        """For the instructions in a tensor of bytes or a BytesIO, which is one of so many."""
+        share = self._budget.share(modules)
+        if (data := self.buffer(value)) is None:
+            if _measure(value)[1] and (data := self.pickle(value)):
+                share.spend_pickles(io.BytesIO(data))
+        elif _is_zip(stream := io.BytesIO(data)):
+            archive = _Archive(stream)
+            expanded = sum(record.file_size for record in archive.records)
+            self._budget.spend_bytes(max(expanded - len(data), 0))
+            archive.charge(share)
+        else:
+            share.spend_pickles(stream, _LEGACY_PICKLES)
 
-        def read(name: str) -> bytes:
-            with _unzipping():
-                entry = archive.getinfo(f"{folder}/{name}")
-                self._budget.spend(size=entry.file_size)
-                with archive.open(entry) as file:
-                    return file.read(entry.file_size)
-
-        if f"{folder}/byteorder" in names and read("byteorder") != b"little":
+    def _load_zip(self, archive: _Archive) -> Any:
+        if not archive.is_little_endian():
             raise ValueError("it is big-endian; load it with PyTorch and pass its state_dict")
-        value, references = self._unpickle(io.BytesIO(read("data.pkl")))
+        value, references = _pickles.load(io.BytesIO(archive.read("data.pkl")), self._names)
         for reference in references:
             kind, key, count = _describe(reference)
-            reference.key = _Storage(kind, count, functools.partial(read, f"data/{key}"))
+            # One byte more shows that a record is too long.
+            read = functools.partial(archive.read, f"data/{key}", count * _ELEMENT_BYTES[kind] + 1)
+            reference.key = _Storage(kind, count, read)
         return value
 
-    def _load_legacy(self, stream: IO[bytes]) -> Any:
-        if self._unpickle(stream)[0] != _MAGIC:
+    def _load_legacy(self, stream: IO[bytes], header_bytes: int | None = None) -> Any:
+        """With `header_bytes`, pickles that go on for longer are taken for damage."""
+        header = stream if header_bytes is None else io.BytesIO(stream.read(header_bytes))
+        pickles = (_pickles.load(header, self._names) for _ in range(_LEGACY_PICKLES))
+        if next(pickles)[0] != _MAGIC:
             raise ValueError("torch.save did not write it")
-        *_, (value, references), (keys, _) = (self._unpickle(stream) for _ in range(4))
+        *_, (value, references), (keys, _) = pickles
         described = {key: (kind, count) for kind, key, count in map(_describe, references)}
         if not isinstance(keys, list) or not all(isinstance(key, str) for key in keys):
             raise _damaged("it has no list of storages")
@@ -139,11 +240,10 @@ class Reader:
             raise _damaged("its tensors have other storages than it lists")
 
         def read(start: int, size: int) -> bytes:
-            self._budget.spend(size=size)
             stream.seek(start)
             return stream.read(size)
 
-        position, storages = stream.tell(), {}
+        position, storages = header.tell(), {}
         for key in keys:
             kind, count = described[key]
             # Each has its count before it.
@@ -157,27 +257,19 @@ class Reader:
             reference.key = storages[_describe(reference)[1]]
         return value
 
-    def _bytes(self, value: object) -> bytes:
-        match value:
-            case bytes():
-                data = value
-            case Call(path, (str(text), "latin1")) if path == _ENCODE:
-                data = text.encode("latin1")
-            case Call("__builtin__.bytes", ()):
-                data = b""
-            case _:
-                raise _damaged("bytes are missing")
-        self._budget.spend(size=len(data))
-        return data
-
     def buffer(self, value: object) -> bytes | None:
         """The content, if this is a BytesIO."""
         match value:
             case io.BytesIO():
                 return value.getvalue()
             case Call(path, _, (content, *_)) if path == _BUFFER:
-                return self._bytes(content)
+                return _to_bytes(content)
         return None
+
+    def pickle(self, value: object) -> bytes | None:
+        """The content, if this is a tensor of bytes."""
+        array = self.array(value)
+        return array.tobytes() if array is not None and array.dtype == np.uint8 else None
 
     def array(self, value: Any) -> Array | None:
         """The elements, if this is a tensor: one that was read, or PyTorch's or NumPy's own."""
@@ -193,7 +285,7 @@ class Reader:
     def _storage(self, value: object) -> _Storage:
         match value:
             case Call(path, (blob,)) if path == _EMBEDDED:
-                value = self._load_legacy(io.BytesIO(self._bytes(blob)))
+                value = self._load_legacy(io.BytesIO(_to_bytes(blob)), _EMBEDDED_HEADER_BYTES)
         if not isinstance(value, Reference) or not isinstance(value.key, _Storage):
             raise _damaged("a tensor has no storage")
         return value.key

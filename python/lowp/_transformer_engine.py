@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import io
-import mmap
+import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import IO, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from lowp import _pickles, _torch_files
 from lowp._arrays import Array
-from lowp._checkpoints import States, check_states, match_states, read_safetensors, reading
+from lowp._budget import Budget, check_modules
+from lowp._checkpoints import States, check_states, match_states, open_safetensors, reading
 from lowp._errors import CheckpointError, CheckpointWarning, warn
 from lowp._files import PathLike, replace_file
 from lowp._formats import choose
@@ -31,6 +31,7 @@ _RECIPE_CLASSES = [
 ]
 _FORMAT_OF_MAX = {448: "fp8_e4m3", 57344: "fp8_e5m2"}
 _MAX_OF_FORMATS = {"hybrid": (448, 57344), "e4m3": (448, 448), "e5m2": (57344, 57344)}
+_NESTED = (list, Mapping)
 _MOST_DEPTH = 32
 
 
@@ -38,6 +39,16 @@ class _Pass(NamedTuple):
     name: str
     suffix: str
     columns_per_gemm: int
+
+    @property
+    def keys(self) -> tuple[str, str]:
+        """Of its history and its multipliers."""
+        return f"amax_history_{self.suffix}", f"scale_{self.suffix}"
+
+    def fields(self, module: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Modules of the operation API have a dict for each pass."""
+        nested = module.get(self.name)
+        return nested if isinstance(nested, dict) else module
 
 
 _PASSES = _Pass("forward", "fwd", 3), _Pass("backward", "bwd", 2)
@@ -51,47 +62,79 @@ def _is_key(name: str) -> bool:
     return name.rpartition(".")[2] == _KEY
 
 
-def _find_entries(
-    value: object, seen: set[int], path: tuple[str, ...] = ()
-) -> Iterator[tuple[str, Any]]:
+def _find_entries(top: object) -> list[tuple[str, Any]]:
     """Each module's path and value. The keys of enclosing dicts and lists start the path."""
-    if not isinstance(value, Mapping | list) or id(value) in seen:
-        return
-    if len(path) > _MOST_DEPTH:
-        raise ValueError(f"it nests more than {_MOST_DEPTH} deep; pass just the state_dict")
-    seen.add(id(value))
-    for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-        if isinstance(key, str) and _is_key(key):
-            yield _join(*path, key.rpartition(".")[0]), item
-        elif isinstance(key, str | int):
-            yield from _find_entries(item, seen, (*path, str(key)))
+    entries: list[tuple[str, Any]] = []
+    seen: set[int] = set()
+
+    def visit(value: Mapping[Any, Any] | list[Any], path: tuple[str, ...]) -> None:
+        if len(path) > _MOST_DEPTH:
+            raise ValueError(f"it nests more than {_MOST_DEPTH} deep; pass just the state_dict")
+        seen.add(id(value))
+        for key, item in enumerate(value) if isinstance(value, list) else value.items():
+            if isinstance(key, str) and _is_key(key):
+                entries.append((_join(*path, key.rpartition(".")[0]), item))
+                check_modules(len(entries))
+            elif isinstance(item, _NESTED) and isinstance(key, str | int) and id(item) not in seen:
+                visit(item, (*path, str(key)))
+
+    if isinstance(top, _NESTED):
+        visit(top, ())
+    return entries
+
+
+def _read_safetensors(path: PathLike) -> dict[str, Array]:
+    with open_safetensors(path) as file:
+        names, budget = [*filter(_is_key, file.keys())], Budget()
+        check_modules(len(names))
+        for tensor in map(file.get_slice, names):
+            spend = budget.spend_module if tensor.get_dtype() == "U8" else budget.spend_bytes
+            spend(math.prod(tensor.get_shape()))
+        return {name: file.get_tensor(name) for name in names}
 
 
 def _open(path: PathLike, reader: _torch_files.Reader, opened: ExitStack) -> object:
     file = opened.enter_context(open(path, "rb"))  # noqa: SIM115
     start = file.read(9)
     if start[8:] == b"{":
-        return read_safetensors(path, _is_key)[1]
-    if start.startswith(b"\x80"):
-        # Unlike a file, a mapping allocates nothing for a length that a damaged pickle claims.
-        mapped = opened.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        return reader.load_file(cast(IO[bytes], mapped))
-    if not start.startswith(b"PK"):
+        return _read_safetensors(path)
+    if not start.startswith((b"\x80", b"PK")):
         raise ValueError("neither torch.save nor safetensors wrote it")
     file.seek(0)
-    return reader.load_file(file)
+    return reader.load_file(file, opened)
+
+
+def _name_fields(value: object) -> object:
+    """The first generation kept a list."""
+    if not (isinstance(value, list) and len(value) == 10):
+        return value
+    keys = [key for way in _PASSES for key in reversed(way.keys)]
+    return dict(zip([*keys, "global_fp8_buffer"], value, strict=False))
 
 
 def _unwrap(value: object, reader: _torch_files.Reader) -> object:
     """Takes a module's state out of whichever container its generation used."""
     if (data := reader.buffer(value)) is not None:
-        return reader.load_file(io.BytesIO(data))
-    if (array := reader.array(value)) is not None and array.dtype == np.uint8:
-        return reader.load_pickle(array.tobytes()) if array.size else None
-    if isinstance(value, list) and len(value) == 10:
-        keys = [f"{part}_{way.suffix}" for way in _PASSES for part in ("scale", "amax_history")]
-        return dict(zip([*keys, "global_fp8_buffer"], value, strict=False))
-    return value
+        return reader.load_buffer(data)
+    if (data := reader.pickle(value)) is not None:
+        return reader.load_pickle(data) if data else None
+    return _name_fields(value)
+
+
+def _check_limits(entries: list[tuple[str, Any]], reader: _torch_files.Reader) -> None:
+    """Before any module is loaded: all sizes, which need no reading, then the largest pickles."""
+    packed = []
+    for module, value in entries:
+        with reading(key := repr(_join(module, _KEY))):
+            if size := reader.charge_size(value):
+                packed.append((size, key, value))
+            elif isinstance(fields := _name_fields(value), dict):
+                for way in _PASSES:
+                    for name in way.keys:
+                        reader.charge_size(way.fields(fields).get(name))
+    for _, key, value in sorted(packed, key=lambda entry: -entry[0]):
+        with reading(key):
+            reader.charge_pickles(value, len(packed))
 
 
 def _recorded_settings(fields: Mapping[str, Any], way: _Pass) -> dict[str, Any]:
@@ -113,7 +156,7 @@ def _recorded_settings(fields: Mapping[str, Any], way: _Pass) -> dict[str, Any]:
 def _read_pass(
     fields: Mapping[str, Any], way: _Pass, given: Mapping[str, Any], reader: _torch_files.Reader
 ) -> ScalingState | None:
-    keys = f"amax_history_{way.suffix}", f"scale_{way.suffix}"
+    keys = way.keys
     if not any(key in fields for key in keys):
         return None
     history, multiplier = (reader.array(fields.get(key)) for key in keys)
@@ -152,10 +195,7 @@ def _read_module(
 ) -> dict[_Pass, ScalingState]:
     states = {}
     for way in _PASSES:
-        # Modules of the operation API have a dict for each pass.
-        nested = fields.get(way.name)
-        own = nested if isinstance(nested, dict) else fields
-        if state := _read_pass(own, way, given[way], reader):
+        if state := _read_pass(way.fields(fields), way, given[way], reader):
             states[way] = state
     if "global_fp8_buffer" not in fields:
         return states
@@ -178,7 +218,8 @@ def _read_modules(
     top: object, given: Mapping[_Pass, Any], reader: _torch_files.Reader
 ) -> tuple[dict[str, ScalingState], list[str]]:
     """The states by name, and what else the caller should hear."""
-    entries, notes = list(_find_entries(top, set())), []
+    entries, notes = _find_entries(top), []
+    _check_limits(entries, reader)
     states: dict[str, ScalingState] = {}
     # Attention's present key comes first, and so wins.
     for module, value in sorted(entries, key=lambda entry: entry[0].endswith(_OLD_ATTENTION)):
