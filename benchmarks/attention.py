@@ -11,12 +11,12 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
-import sass
-import triton_attention
-from attention_layer import MOST_ERROR, AttentionLayer
+from counting import sass
 from fp8 import Compiled
+from harness.tables import Manual, Table
+from layers.attention import MOST_ERROR, AttentionLayer
 from lowp_abi import Device
-from tables import Manual, Table
+from peers import triton_attention
 
 PREFILL = AttentionLayer("fp8", 1, 1, 1, 2048, 2048, 128)
 DECODE = AttentionLayer("fp8-cache", 16, 32, 8, 1, 4096, 128, page=16)

@@ -9,10 +9,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-import gpt2
 import lowp
-from layer import Array
-from tables import Manual
+from harness.tables import Manual
+from layers import gpt2
+from layers.base import Array
 
 RECIPES = ("per_tensor", "per_head", "default", "precise")
 KINDS = ("normal", "outliers", "offset keys")

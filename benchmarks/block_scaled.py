@@ -18,15 +18,14 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
-import sass
-import steps
-import triton_scaled
-from figures import shorten
+from counting import sass, steps
+from counting.figures import shorten
 from fp8 import Compiled
-from layer import Array
+from harness.tables import Manual, Table
+from layers.base import Array
+from layers.scaled import ScaledLayer
 from lowp_abi import Device, Tensor
-from scaled_layer import ScaledLayer
-from tables import Manual, Table
+from peers import triton_scaled
 
 SIZE = 4096
 ALIGNED = 256  # An address for a plan, which reads nothing.

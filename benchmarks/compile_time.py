@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from sass import ROOT
-from tables import Manual, Table
+from harness import ROOT
+from harness.tables import Manual, Table
 
 BLOCKS = 4, 10, 20, 40
 TARGET = "sm_90a"

@@ -19,10 +19,10 @@ import numpy as np
 import torch
 
 import lowp
-from ggml import Array, Ggml
-from sass import ROOT
-from tables import Manual, Table
-from timing import race
+from harness import ROOT
+from harness.tables import Manual, Table
+from harness.timing import race
+from peers.ggml import Array, Ggml
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
 SHAPES = [(4096, 4096), (11008, 4096), (3584, 18944)]

@@ -12,11 +12,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
-from figures import Figures, LowpLayer
-from float_layer import FORMATS, FloatLayer
+from counting.figures import Figures, LowpLayer
+from harness.tables import Manual, Table
+from layers.floats import FORMATS, FloatLayer
 from lowp_abi import Device
-from tables import Manual, Table
-from triton_kernels import best_kernel
+from peers.triton_kernels import best_kernel
 
 MS = (8, 16, 256)
 # The activations with which Triton can compile each format for sm_80.

@@ -17,14 +17,15 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
-import cutlass_kernels
-import sass
-from blocks import MOST_ERROR, Block
-from figures import compile_lowp, shorten
+from counting import sass
+from counting.figures import compile_lowp, shorten
+from harness import ROOT
+from harness.tables import Manual, Table
+from layers.blocks import MOST_ERROR, Block
+from layers.pairs import RECIPES, PairLayer
 from lowp_abi import Device, Module, Tensor
-from pair_layer import RECIPES, PairLayer
-from tables import Manual, Table
-from triton_kernels import candidates, compile_kernel
+from peers import cutlass_kernels
+from peers.triton_kernels import candidates, compile_kernel
 
 M, N, K = 4096, 7168, 2048
 LAYER = PairLayer(N, K, "fp8-block", bias=True)
@@ -93,7 +94,7 @@ def lowp_loop(layer: PairLayer, target: str) -> dict[str, Any]:
 
 
 def explain(source: str, target: str) -> str:
-    command = [str(sass.ROOT / "build/bin/lowp-compile"), "-", "--target", target, "--explain"]
+    command = [str(ROOT / "build/bin/lowp-compile"), "-", "--target", target, "--explain"]
     return subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
 
 
@@ -151,7 +152,7 @@ def call_row(module: Compiled, m: int) -> dict[str, Any]:
 
 
 def block_row(device: Device, block: Block, m: int) -> dict[str, Any]:
-    module = Compiled(device, block.source((sass.ROOT / "examples/mlp.mlir").read_text()), "sm_90a")
+    module = Compiled(device, block.source((ROOT / "examples/mlp.mlir").read_text()), "sm_90a")
     weights = block.upload_weights(device, module.function)
     result, launches = module.run(block.arguments(device, module.function, weights, m))
     if not block.error(result) < MOST_ERROR:

@@ -17,15 +17,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
-import amd_isa
-import sass
-import triton_gfx11
-from amd_reads import Reads
-from figures import compile_lowp, shorten
-from int4_layer import Int4Layer
+from counting import amd_isa, sass
+from counting.amd_reads import Reads
+from counting.figures import compile_lowp, shorten
+from harness.tables import Manual, Table
+from layers.int4 import Int4Layer
 from lowp_abi import Device, Function, Module, Tensor
-from tables import Manual, Table
-from triton_launch import Compiled
+from peers import triton_gfx11
+from peers.triton_launch import Compiled
 
 TARGET = "gfx1151"
 ALIGNED = 256  # An address for a plan, which reads nothing.

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sass import ROOT
-from tables import Manual, Table
+from harness import ROOT
+from harness.tables import Manual, Table
 
 MEMORY_CAP, MOST_CPU_SECONDS = 1 << 30, 60
 MANY = 100_000

@@ -21,9 +21,9 @@ from torchao.prototype.quantization.int4 import PrototypeInt4WeightOnlyConfig
 
 import lowp.torch
 from cpu import describe_machine
+from harness.tables import Manual, Table
 from lowp._recipes import RECIPES
 from lowp.torch._quality import perplexity, sample_text, signal_to_noise
-from tables import Manual, Table
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENS, GROUP, NEW_TOKENS = 2048, 64, 48

@@ -19,10 +19,10 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-import sass
-from figures import compile_lowp
+from counting import sass
+from counting.figures import compile_lowp
+from harness.tables import Manual, Table
 from lowp_abi import Device, Module
-from tables import Manual, Table
 
 ROWS, COLUMNS = 128, 4096
 TARGETS = ("sm_80", "sm_90a")

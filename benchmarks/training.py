@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 import lowp.torch
+from harness.tables import Manual, Table
 from lowp.torch._quality import sample_text
-from tables import Manual, Table
 
 RECIPES = ("current", "delayed", "block", "mxfp8")
 WIDTH, HEADS, TOKENS, BATCH, STEPS = 128, 2, 64, 16, 200

@@ -19,11 +19,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
-from figures import SM_COUNT, Figures, LowpLayer, compile_lowp
-from layer import Layer, source
+from counting.figures import SM_COUNT, Figures, LowpLayer, compile_lowp
+from harness.tables import Manual, Table
+from layers.base import Layer, source
 from lowp_abi import Device
-from tables import Manual, Table
-from triton_kernels import best_kernel, compile_kernel
+from peers.triton_kernels import best_kernel, compile_kernel
 
 LAYER = Layer(4096, 4096)
 COMPARED = (1, 8, 16, 256)

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from attention_layer import AttentionLayer
-from blocks import Block
-from float_layer import FloatLayer
-from int4_layer import Int4Layer
-from layer import Array, Layer
+from harness import ROOT
+from layers.attention import AttentionLayer
+from layers.base import Array, Layer
+from layers.blocks import Block
+from layers.floats import FloatLayer
+from layers.int4 import Int4Layer
+from layers.pairs import PairLayer
+from layers.scaled import ScaledLayer
 from lowp_abi import Function, Part, Tensor
-from pair_layer import PairLayer
-from sass import ROOT
-from scaled_layer import ScaledLayer
 
 EVERY_M = tuple(2**power for power in range(13))
 SOME_M = (1, 16, 64, 256, 4096)

@@ -9,9 +9,8 @@ from collections import Counter
 from collections.abc import Container
 from pathlib import Path
 
-import amd_isa
-import sass
-from figures import compile_lowp
+from counting import amd_isa, sass
+from counting.figures import compile_lowp
 from lowp_abi import Device, Module, Tensor, is_amd
 from regression import Record
 from regression.cases import Case, make_arguments

@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from figures import compile_lowp
-from layer import GROUP, Layer
+from counting.figures import compile_lowp
+from harness.timing import Calls, race
+from layers.base import GROUP, Layer
 from lowp_abi import Device, Module, Tensor
 from regression import Record, yardsticks
 from regression.cases import CASES, Call, Case, make_arguments
 from regression.times import name_of
-from timing import Calls, race
 
 COLD_BYTES, MOST_COPIES = 256 << 20, 32
 MOST_ROWS = 256  # More take long, and show nothing new.

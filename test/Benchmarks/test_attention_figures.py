@@ -19,7 +19,7 @@ from pairs import TARGETS
 from programs import Program
 
 import attention
-import sass
+from counting import sass
 from fp8 import Compiled
 from lowp_abi import Device
 

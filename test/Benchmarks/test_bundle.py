@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import bundle_attention
-import bundle_jobs
-import bundle_run
-from figures import TARGETS
+from counting.figures import TARGETS
+from gpu_bundle import attention, jobs
+from gpu_bundle import run as bundle_run
 from lowp_abi import Device
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -110,15 +109,15 @@ def test_rates_follow_from_the_timer(original, monkeypatch, capsys):
             launch(copy, 0)
         return 2.0
 
-    monkeypatch.setattr(bundle_jobs, "COLD_BYTES", 1)
+    monkeypatch.setattr(jobs, "COLD_BYTES", 1)
     manifest = json.loads((original / "lowp-bundle.json").read_text())["sm_80"]
     device = Device("sim")
     device.set_options()
-    bench = bundle_jobs.Bench(original, manifest, device, timer)
+    bench = jobs.Bench(original, manifest, device, timer)
     cases = {
-        "lowp-floats": list(bundle_jobs.lowp(bench, "lowp-floats")),
-        "quantize": list(bundle_jobs.streams(bench, "quantize")),
-        "lowp-attention": list(bundle_attention.lowp(bench, "lowp-attention")),
+        "lowp-floats": list(jobs.lowp(bench, "lowp-floats")),
+        "quantize": list(jobs.streams(bench, "quantize")),
+        "lowp-attention": list(attention.lowp(bench, "lowp-attention")),
         "copy": [{"kernel": "copy", "ok": True, "microseconds": 1, "gb_per_s": 1000}],
     }
     bundle_run.print_times({name: {"cases": records} for name, records in cases.items()})
@@ -134,12 +133,13 @@ def test_rates_follow_from_the_timer(original, monkeypatch, capsys):
 @pytest.mark.slow
 def test_pytorchs_attention_does_the_same_job_on_a_cpu(original):
     script = """if True:
-        import json, pathlib, bundle_jobs, bundle_torch, lowp_abi
+        import json, pathlib, lowp_abi
+        from gpu_bundle import jobs, pytorch
         here = pathlib.Path.cwd()
         manifest = json.loads((here / "lowp-bundle.json").read_text())["sm_80"]
         device = lowp_abi.Device("sim", library_dir=here / "lib")
-        bench = bundle_jobs.Bench(here, manifest, device, None)
-        peers = bundle_torch.flash_attention, bundle_torch.cudnn_attention
+        bench = jobs.Bench(here, manifest, device, None)
+        peers = pytorch.flash_attention, pytorch.cudnn_attention
         print(json.dumps([list(peer(bench, "lowp-attention")) for peer in peers]))"""
     command = [ROOT / ".venv-peers/bin/python", "-Bc", script]
     flash, cudnn = json.loads(subprocess.check_output(command, cwd=original))

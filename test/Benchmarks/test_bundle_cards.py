@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from fake_hip import with_fake_hip
 
-import bundle_cases
-import bundle_jobs
-import bundle_run
-import make_bundle
-from dot_bounds import count_outside, layer_bounds
+from gpu_bundle import cases as bundle_cases
+from gpu_bundle import jobs as bundle_jobs
+from gpu_bundle import make
+from gpu_bundle import run as bundle_run
+from layers.dot_bounds import count_outside, layer_bounds
 from lowp_abi import Device
 
 pytestmark = pytest.mark.xdist_group("bundle-cards")
@@ -28,10 +28,10 @@ def original(tmp_path_factory):
     cases["formats"] = list(bundle_cases.int4_sweep(0))
     cases["floats"] = list(islice(bundle_cases.float_weights(), 1))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bundle_cases, "sections", lambda _small: cases)
+        patch.setattr(make, "sections", lambda _small: cases)
         for name in "FLOAT_LAYERS", "PAIR_LAYERS", "BLOCKS", "ATTENTIONS":
-            patch.setattr(make_bundle, f"SMALL_{name}", ())
-        make_bundle.pack(folder, ["gfx1151"], small=True)
+            patch.setattr(make, f"SMALL_{name}", ())
+        make.pack(folder, ["gfx1151"], small=True)
     return folder
 
 
@@ -68,7 +68,7 @@ def test_gfx11s_sums_pass_their_bounds_and_the_rest_is_skipped(bundle):
 
 
 def test_one_wrong_term_is_outside_the_bounds():
-    layer = make_bundle.SMALL_LAYER
+    layer = make.SMALL_LAYER
     exact, bounds = layer.expected(16), layer_bounds(layer, 16)
     assert count_outside(exact, bounds) == 0
     assert count_outside(exact + np.float16(2**-7), bounds) == exact.size
@@ -80,7 +80,7 @@ def test_one_wrong_term_is_outside_the_bounds():
 
 
 def test_a_radeon_is_found_and_timed_and_its_zeros_are_wrong(bundle, tmp_path):
-    jobs = bundle / "bundle_jobs.py"
+    jobs = bundle / "gpu_bundle/jobs.py"
     jobs.write_text(jobs.read_text().replace("COLD_BYTES = 512 * 2**20", "COLD_BYTES = 500_000"))
     hip = with_fake_hip(tmp_path, "gfx1151")
     lines, stages = run(bundle, "--only=floats", "--only=lowp", "--only=copy", environment=hip)
@@ -88,7 +88,7 @@ def test_a_radeon_is_found_and_timed_and_its_zeros_are_wrong(bundle, tmp_path):
     assert with_status(stages, "wrong values") == {"floats", "lowp"}
     assert "copy 500 GB/s 100% of copy" in lines
     first = stages["lowp"]["cases"][0]
-    moved = make_bundle.SMALL_LAYER.packed_bytes + 2 * (256 + 1024)
+    moved = make.SMALL_LAYER.packed_bytes + 2 * (256 + 1024)
     assert (first["m"], first["gb_per_s"]) == (
         1,
         pytest.approx(moved / first["microseconds"] / 1e3),
@@ -105,13 +105,13 @@ def test_each_card_gets_its_target():
     wanted = {"sm_80": "sm_80", "sm_90": "sm_90a", "sm_100": "sm_100a", "sm_120": "sm_120a"}
     wanted |= {"gfx1100": "gfx1100", "gfx1151": "gfx1151", "sm_87": "sm_86", "sm_121": "sm_89"}
     wanted |= dict.fromkeys(["sm_75", "gfx1201", ""])
-    assert {card: bundle_run.choose_target(card, make_bundle.TARGETS) for card in wanted} == wanted
+    assert {card: bundle_run.choose_target(card, make.TARGETS) for card in wanted} == wanted
 
 
-@pytest.mark.parametrize("target", make_bundle.BLACKWELL)
+@pytest.mark.parametrize("target", make.BLACKWELL)
 def test_blackwells_scaled_products_are_exact_and_rated(target, tmp_path, monkeypatch, capsys):
     (tmp_path / target).mkdir()
-    entries = list(make_bundle.scaled_modules(tmp_path, target, small=True))
+    entries = list(make.scaled_modules(tmp_path, target, small=True))
     monkeypatch.setattr(bundle_jobs, "COLD_BYTES", 1)
     monkeypatch.setattr(bundle_jobs.Bench, "read", lambda _, name: (tmp_path / name).read_bytes())
     manifest, device = {"exact_sums": True, "block-scaled": entries}, Device("sim")
@@ -128,7 +128,7 @@ def test_blackwells_scaled_products_are_exact_and_rated(target, tmp_path, monkey
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["gfx1151", "sm_100a"])
 def test_every_stage_of_a_small_bundle_passes(target, tmp_path):
-    make_bundle.pack(tmp_path / "bundle", [target], small=True)
+    make.pack(tmp_path / "bundle", [target], small=True)
     stages = run(tmp_path / "bundle", "--device=sim")[1]
     own = {stage.name for stage in bundle_run.STAGES if stage.required and not stage.sanitizer}
     assert with_status(stages, "ok") == own - ({"block-scaled"} if "gfx" in target else set())

@@ -6,10 +6,10 @@ from itertools import cycle, product
 import pytest
 from problem import Problem
 
-import sass
-from figures import TARGETS, LowpLayer, compile_lowp
-from float_layer import FORMATS, FloatLayer
-from layer import Layer, source
+from counting import sass
+from counting.figures import TARGETS, LowpLayer, compile_lowp
+from layers.base import Layer, source
+from layers.floats import FORMATS, FloatLayer
 from lowp_abi import Device
 
 LAYER = Layer(4096, 4096)

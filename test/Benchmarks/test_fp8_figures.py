@@ -3,10 +3,10 @@
 import pytest
 
 import fp8
-import sass
-from blocks import Block
+from counting import sass
+from layers.blocks import Block
+from layers.pairs import RECIPES, PairLayer
 from lowp_abi import Device
-from pair_layer import RECIPES, PairLayer
 
 pytestmark = pytest.mark.xdist_group("fp8")
 

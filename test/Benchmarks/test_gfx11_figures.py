@@ -4,8 +4,8 @@ from itertools import product
 
 import pytest
 
-import amd_isa
 import gfx11
+from counting import amd_isa
 
 pytestmark = pytest.mark.xdist_group("gfx11")
 slow = pytest.mark.slow

@@ -7,11 +7,11 @@ from functools import cache
 
 import pytest
 
-import figures
+from counting import figures
+from harness import ROOT
 from regression import counts, golden, moves, times
 from regression.__main__ import ADVICE, compare_times
 from regression.cases import CASES
-from sass import ROOT
 
 BUILD = ROOT / "build"
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-import sass
-import steps
+from counting import sass, steps
 
 
 def kernel(*lines):

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from figures import TritonKernel
-from float_layer import FloatLayer
-from layer import Layer
+from counting.figures import TritonKernel
+from layers.base import Layer
+from layers.floats import FloatLayer
+from layers.pairs import PairLayer
 from lowp_abi import Device
-from pair_layer import PairLayer
-from triton_kernels import candidates, compile_kernel
-from triton_launch import PAIR_KINDS, Runner, pack, upload
+from peers.triton_kernels import candidates, compile_kernel
+from peers.triton_launch import PAIR_KINDS, Runner, pack, upload
 
 LAYERS = {
     **dict.fromkeys(["plain", "tuned"], Layer(512, 1024)),

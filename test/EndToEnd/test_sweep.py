@@ -5,7 +5,7 @@ import pytest
 from problem import FLOATS, INTEGERS, TARGETS, Problem, draw
 from retarget import as_written
 
-from make_bundle import ALTERNATIVES
+from gpu_bundle.make import ALTERNATIVES
 
 QUICK, ALL = 100, 1000
 

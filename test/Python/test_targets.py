@@ -9,7 +9,7 @@ import pytest
 from fake_hip import with_fake_hip
 
 import lowp
-from dot_bounds import count_outside, sum_bounds
+from layers.dot_bounds import count_outside, sum_bounds
 from lowp import _calls
 
 

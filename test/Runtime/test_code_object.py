@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 import lowp_abi as abi
-from figures import compile_lowp
-from layer import Layer
+from counting.figures import compile_lowp
+from layers.base import Layer
 
 MACHINES = {"gfx1100": 0x41, "gfx1151": 0x4A}  # EF_AMDGPU_MACH, with no feature's bits.
 KERNARG_POINTER, WAVE_32 = 1 << 3, 1 << 10  # Of kernel_code_properties.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sim_driver import LIBRARY, aligned_bytes
 
-import cutlass_kernels
+from peers import cutlass_kernels
 
 INPUTS = Path(__file__).parent / "Inputs"
 

@@ -11,7 +11,7 @@ from sim_cases_hopper import I8, I32, assert_ran, small_integers
 from sim_driver import Simulator
 from sim_forms import general_form, listed_forms
 
-import cutlass_kernels
+from peers import cutlass_kernels
 
 pytestmark = pytest.mark.slow
 

@@ -12,7 +12,7 @@ from sim_codes import FORMATS, pack, scaled_rows, small_values, tile_scales
 from sim_driver import Simulator
 from sim_forms import general_form, listed_forms
 
-import cutlass_kernels
+from peers import cutlass_kernels
 
 pytestmark = pytest.mark.slow
 

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from harness import ROOT
 from limits import GROWING, PAST_LIMITS, ROW, aliases, compile_text, function, sum_of_many, tanh_of
-from sass import ROOT
 
 TANH = tanh_of(ROW)
 

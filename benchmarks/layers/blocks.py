@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from layer import Array
+from layers.base import Array
+from layers.pairs import TOKEN_BLOCKS, WEIGHT_BLOCKS
 from lowp_abi import Buffer, Device, Function, Tensor
-from pair_layer import TOKEN_BLOCKS, WEIGHT_BLOCKS
 
 # The oracle does not quantize. Each of two factors and their product is off by at most 2^-4 in
 # E4M3, so this only shows that a block did its job. Smaller cases check each part exactly.

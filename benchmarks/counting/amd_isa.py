@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tempfile
 
-from sass import Instruction, Kernel, Loop, run_tool
+from counting.sass import Instruction, Kernel, Loop, run_tool
 
 # The products that a wave adds with one instruction.
 PRODUCTS = {

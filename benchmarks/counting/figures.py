@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import sass
-from layer import Array, Layer
+from counting import sass
+from harness import ROOT
+from layers.base import Array, Layer
 from lowp_abi import Device, Module
-from triton_launch import Compiled, Runner, pack, upload
+from peers.triton_launch import Compiled, Runner, pack, upload
 
 TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90a")
-COMPILER = sass.ROOT / "build/bin/lowp-compile"
+COMPILER = ROOT / "build/bin/lowp-compile"
 SM_COUNT = 108  # Of the sm_80 card that the simulator plays.
 
 

@@ -17,7 +17,7 @@ from functools import cache
 
 import numpy as np
 
-from layer import PERIOD, Array, Layer
+from layers.base import PERIOD, Array, Layer
 
 # The least and the greatest that each element of a result may be.
 Bounds = tuple[Array, Array]

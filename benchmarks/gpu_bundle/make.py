@@ -17,19 +17,19 @@ from typing import Any
 
 import numpy as np
 
-import bundle_cases
-import figures
-from attention_layer import AttentionLayer
-from blocks import Block
-from figures import compile_lowp
-from float_layer import FORMATS, FloatLayer
-from layer import Layer
+from counting import figures
+from counting.figures import compile_lowp
+from gpu_bundle.cases import sections
+from harness import ROOT
+from layers.attention import AttentionLayer
+from layers.base import Layer
+from layers.blocks import Block
+from layers.floats import FORMATS, FloatLayer
+from layers.pairs import RECIPES, PairLayer
+from layers.scaled import ScaledLayer
 from lowp_abi import is_amd
-from pair_layer import RECIPES, PairLayer
-from sass import ROOT
-from scaled_layer import ScaledLayer
-from triton_kernels import candidates, compile_kernel
-from triton_launch import PAIR_KINDS
+from peers.triton_kernels import candidates, compile_kernel
+from peers.triton_launch import PAIR_KINDS
 
 Entry = dict[str, Any]
 BLACKWELL = ("sm_100a", "sm_120a")
@@ -89,14 +89,18 @@ GROUP_ALTERNATIVES = (
     (range(129, 4097), [256, 128, 128], [8, 1, 1], 4, 1),
     (range(129, 4097), [256, 128, 128], [8, 1, 1], 4, 4),
 )
+# What a bundle carries, by its place there. None of it may need the compiler, Triton or the tests.
+CARRIED_MODULES = {
+    "gpu_bundle": "__init__ attention hip jobs pytorch",
+    "layers": "__init__ attention base blocks dot_bounds floats pairs scaled",
+    "peers": "__init__ triton_launch",
+}
 COPIED = {
-    "run.py": "benchmarks/bundle_run.py",
-    **{name: f"benchmarks/{name}" for name in ("bundle_jobs.py", "bundle_torch.py", "layer.py")},
-    **{name: f"benchmarks/{name}" for name in ("float_layer.py", "triton_launch.py")},
-    **{name: f"benchmarks/{name}" for name in ("pair_layer.py", "blocks.py")},
-    **{name: f"benchmarks/{name}" for name in ("attention_layer.py", "bundle_attention.py")},
+    "run.py": "benchmarks/gpu_bundle/run.py",
     **{
-        name: f"benchmarks/{name}" for name in ("bundle_hip.py", "dot_bounds.py", "scaled_layer.py")
+        f"{package}/{name}.py": f"benchmarks/{package}/{name}.py"
+        for package, names in CARRIED_MODULES.items()
+        for name in names.split()
     },
     "lowp_abi.py": "scripts/lowp_abi.py",
     **{f"lib/{name}": f"build/lib/{name}" for name in ("liblowp_runtime.so", "liblowp_sim.so")},
@@ -218,8 +222,8 @@ def attention_modules(folder: Path, target: str, small: bool) -> Iterator[Entry]
 def save_cases(folder: Path, small: bool, bounded: bool) -> dict[str, list[Entry]]:
     """Writes the arguments and right results of each stage's cases, which all targets share."""
     (folder / "cases").mkdir()
-    sections: dict[str, list[Entry]] = {}
-    for section, cases in bundle_cases.sections(small).items():
+    saved: dict[str, list[Entry]] = {}
+    for section, cases in sections(small).items():
         for case in cases:
             data = f"cases/{section}-{case.name}.npz"
             np.savez_compressed(folder / data, *case.inputs, *case.results())
@@ -227,8 +231,8 @@ def save_cases(folder: Path, small: bool, bounded: bool) -> dict[str, list[Entry
             if bounded and case.bounds:
                 entry["bounds"] = data.replace(".npz", "-bounds.npz")
                 np.savez_compressed(folder / entry["bounds"], *case.bounds())
-            sections.setdefault(section, []).append(entry | {"signed_zeros": case.signed_zeros})
-    return sections
+            saved.setdefault(section, []).append(entry | {"signed_zeros": case.signed_zeros})
+    return saved
 
 
 def case_modules(folder: Path, target: str, entries: list[Entry]) -> Iterator[Entry]:
@@ -283,8 +287,8 @@ def pack_target(folder: Path, target: str, small: bool, cases: dict[str, list[En
 
 def pack(folder: Path, targets: list[str], small: bool) -> int:
     """Fills `folder`, and returns its size in bytes."""
-    (folder / "lib").mkdir(parents=True)
     for name, origin in COPIED.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / origin, folder / name)
     has_amd = any(map(is_amd, targets))
     if has_amd and small:  # It links LLVM, so it runs only where the compiler does.

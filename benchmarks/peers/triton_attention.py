@@ -12,11 +12,11 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from attention_layer import E4M3, SCALE, AttentionLayer
-from layer import Array
+from layers.attention import E4M3, SCALE, AttentionLayer
+from layers.base import Array
 from lowp_abi import Buffer, Device
-from triton_kernels import compile_source
-from triton_launch import Compiled, Config, Loaded, describe, encode, upload
+from peers.triton_kernels import compile_source
+from peers.triton_launch import Compiled, Config, Loaded, describe, encode, upload
 
 
 @triton.jit

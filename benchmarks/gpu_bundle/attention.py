@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 
-from attention_layer import MOST_ERROR, AttentionLayer
-from bundle_jobs import Bench, Launch, Record
-from layer import Array
+from gpu_bundle.jobs import Bench, Launch, Record
+from layers.attention import MOST_ERROR, AttentionLayer
+from layers.base import Array
 from lowp_abi import Function
 
 

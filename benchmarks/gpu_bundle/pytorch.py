@@ -12,11 +12,19 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-import bundle_attention
-from attention_layer import AttentionLayer
-from bundle_jobs import COLD_BYTES, Bench, Launch, Record, copy_record, replay_time, without_frees
-from layer import GROUP, Layer
-from pair_layer import PairLayer
+from gpu_bundle import attention
+from gpu_bundle.jobs import (
+    COLD_BYTES,
+    Bench,
+    Launch,
+    Record,
+    copy_record,
+    replay_time,
+    without_frees,
+)
+from layers.attention import AttentionLayer
+from layers.base import GROUP, Layer
+from layers.pairs import PairLayer
 
 # A peer may round or requantize as it likes. This only shows that it did the same job.
 MOST_PEER_ERROR = 0.1
@@ -146,11 +154,11 @@ def _sdpa_case(bench: Bench, layer: AttentionLayer) -> Record:
         launch(0, 0)
         return last[0].float().cpu().numpy()
 
-    return bundle_attention.measure(bench, layer, launch, read)
+    return attention.measure(bench, layer, launch, read)
 
 
 def _sdpa(backend: Any, name: str, bench: Bench, section: str) -> Iterator[Record]:
-    layers = (layer for layer, _ in bundle_attention.layers(bench, section))
+    layers = (layer for layer, _ in attention.layers(bench, section))
     for layer in dict.fromkeys(replace(layer, recipe="bf16") for layer in layers):
         try:
             with sdpa_kernel(backend):

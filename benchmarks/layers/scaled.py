@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from float_layer import GLOBAL, FloatLayer
-from layer import PERIOD, Array
+from layers.base import PERIOD, Array
+from layers.floats import GLOBAL, FloatLayer
 
 
 @dataclass(frozen=True)

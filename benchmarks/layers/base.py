@@ -1,4 +1,4 @@
-"""The layer that every benchmark uses: ui4 weights with zero points, in groups of 128, and f16.
+"""The layer that the others build on: ui4 weights with zero points, in groups of 128, and f16.
 
 It needs only NumPy, because the GPU bundle carries it.
 """

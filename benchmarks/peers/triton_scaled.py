@@ -12,12 +12,12 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from float_layer import GLOBAL
-from layer import Array
+from layers.base import Array
+from layers.floats import GLOBAL
+from layers.scaled import ScaledLayer
 from lowp_abi import Buffer, Device
-from scaled_layer import ScaledLayer
-from triton_kernels import compile_source
-from triton_launch import Compiled, Config, Loaded, describe, encode, upload
+from peers.triton_kernels import compile_source
+from peers.triton_launch import Compiled, Config, Loaded, describe, encode, upload
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from figures import SM_COUNT, TritonKernel
-from layer import Layer
+from counting.figures import SM_COUNT, TritonKernel
+from layers.base import Layer
 from lowp_abi import is_amd
-from triton_launch import PAIR_KINDS, UNSPLIT, Box, Compiled, Config
+from peers.triton_launch import PAIR_KINDS, UNSPLIT, Box, Compiled, Config
 
 
 @triton.jit

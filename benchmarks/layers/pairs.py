@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from layer import PERIOD, Array, Layer
+from layers.base import PERIOD, Array, Layer
 
 E4M3, E8M0 = "f8E4M3FN", "f8E8M0FNU"
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from layer import Array
+from layers.base import Array
 from lowp_abi import Buffer, Function, Tensor
 
 # One rounding to E4M3. This only shows that a kernel did its job. Smaller cases check its bits.

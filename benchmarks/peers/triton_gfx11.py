@@ -11,11 +11,11 @@ import numpy as np
 import triton
 import triton.language as tl
 
-from int4_layer import Int4Layer
-from layer import GROUP, Array
+from layers.base import GROUP, Array
+from layers.int4 import Int4Layer
 from lowp_abi import Buffer, Device
-from triton_kernels import compile_source
-from triton_launch import Compiled, Config, Loaded, encode, upload
+from peers.triton_kernels import compile_source
+from peers.triton_launch import Compiled, Config, Loaded, encode, upload
 
 
 @dataclass(frozen=True)

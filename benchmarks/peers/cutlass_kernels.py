@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from harness import ROOT
+
 PACKAGES = Path(sysconfig.get_path("purelib"))
 TOOLKIT = PACKAGES / "nvidia/cu13"
-CACHE = Path(__file__).resolve().parent.parent / "build/cutlass"
+CACHE = ROOT / "build/cutlass"
 BLOCKWISE = Path(__file__).with_name("cutlass_blockwise.cu")
 KERNEL = "cutlass_matmul"
 

@@ -17,14 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from blocks import MOST_ERROR, Block
-from dot_bounds import count_outside, layer_bounds
-from float_layer import FloatLayer
-from layer import Array, Layer
+from layers.base import Array, Layer
+from layers.blocks import MOST_ERROR, Block
+from layers.dot_bounds import count_outside, layer_bounds
+from layers.floats import FloatLayer
+from layers.pairs import PairLayer
+from layers.scaled import ScaledLayer
 from lowp_abi import Buffer, Device, Function, Module, Part, Prepared, Tensor
-from pair_layer import PairLayer
-from scaled_layer import ScaledLayer
-from triton_launch import Compiled, Config, Runner, driver_call, pack, upload
+from peers.triton_launch import Compiled, Config, Runner, driver_call, pack, upload
 
 Record = dict[str, Any]
 # Enqueues one call on a stream, with the copy of the weights that has this index.

@@ -22,11 +22,11 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import bundle_hip
-from bundle_jobs import Bench, Record
+from gpu_bundle import hip
+from gpu_bundle.jobs import Bench, Record
 from lowp_abi import Device, LowpError, is_amd
 
-HERE = Path(__file__).resolve().parent
+HERE = Path(__file__).resolve().parent  # A bundle has this file at its top.
 BUDGET_SECONDS = 460
 MOST_DECODE_ROWS = 32
 AIMS = {
@@ -40,7 +40,7 @@ class Stage:
     """Each runs in its own process, since one fault ruins a GPU's context."""
 
     name: str
-    function: str  # As module.name. It yields records.
+    function: str  # As module.name, in this package. It yields records.
     seconds: int  # The most that it may take, if the budget has that much left.
     section: str = ""  # Of the manifest, for a function that takes one.
     required: bool = False
@@ -51,30 +51,30 @@ class Stage:
 
 STAGES = (
     *(
-        Stage(name, "bundle_jobs.check", 45, name, required=True, timed=False)
+        Stage(name, "jobs.check", 45, name, required=True, timed=False)
         for name in ("formats", "floats", "rules", "einsums", "pairs", "attention")
     ),
-    Stage("lowp", "bundle_jobs.lowp", 180, "lowp", required=True),
-    Stage("block-scaled", "bundle_jobs.lowp", 120, "block-scaled", required=True),
-    Stage("lowp-floats", "bundle_jobs.lowp", 120, "lowp-floats", required=True),
-    Stage("lowp-pairs", "bundle_jobs.lowp", 150, "lowp-pairs", required=True),
-    Stage("blocks", "bundle_jobs.blocks", 60, "blocks", required=True),
-    Stage("quantize", "bundle_jobs.streams", 60, "quantize", required=True),
-    Stage("lowp-attention", "bundle_attention.lowp", 90, "lowp-attention", required=True),
-    Stage("copy", "bundle_torch.copy_bandwidth", 40, on_amd="bundle_hip.copy_bandwidth"),
+    Stage("lowp", "jobs.lowp", 180, "lowp", required=True),
+    Stage("block-scaled", "jobs.lowp", 120, "block-scaled", required=True),
+    Stage("lowp-floats", "jobs.lowp", 120, "lowp-floats", required=True),
+    Stage("lowp-pairs", "jobs.lowp", 150, "lowp-pairs", required=True),
+    Stage("blocks", "jobs.blocks", 60, "blocks", required=True),
+    Stage("quantize", "jobs.streams", 60, "quantize", required=True),
+    Stage("lowp-attention", "attention.lowp", 90, "lowp-attention", required=True),
+    Stage("copy", "pytorch.copy_bandwidth", 40, on_amd="hip.copy_bandwidth"),
     *(
-        Stage(tool, "bundle_jobs.small", 60, required=True, timed=False, sanitizer=tool)
+        Stage(tool, "jobs.small", 60, required=True, timed=False, sanitizer=tool)
         for tool in ("memcheck", "racecheck", "synccheck")
     ),
-    Stage("flash", "bundle_torch.flash_attention", 45, "lowp-attention"),
-    Stage("cudnn", "bundle_torch.cudnn_attention", 45, "lowp-attention"),
-    Stage("scaled-mm", "bundle_torch.scaled_mm", 60),
-    Stage("triton-pairs", "bundle_jobs.triton", 60, "lowp-pairs"),
-    Stage("cublas", "bundle_torch.cublas", 60),
-    Stage("triton", "bundle_jobs.triton", 120, "layers"),
-    Stage("triton-floats", "bundle_jobs.triton", 60, "lowp-floats"),
-    Stage("torch-int4", "bundle_torch.torch_int4", 60),
-    Stage("humming", "bundle_torch.humming", 150),
+    Stage("flash", "pytorch.flash_attention", 45, "lowp-attention"),
+    Stage("cudnn", "pytorch.cudnn_attention", 45, "lowp-attention"),
+    Stage("scaled-mm", "pytorch.scaled_mm", 60),
+    Stage("triton-pairs", "jobs.triton", 60, "lowp-pairs"),
+    Stage("cublas", "pytorch.cublas", 60),
+    Stage("triton", "jobs.triton", 120, "layers"),
+    Stage("triton-floats", "jobs.triton", 60, "lowp-floats"),
+    Stage("torch-int4", "pytorch.torch_int4", 60),
+    Stage("humming", "pytorch.humming", 150),
 )
 
 
@@ -104,13 +104,13 @@ def work(stage: Stage, device: Device, target: str, manifest: Record, output: Pa
     timer = None
     if stage.timed and device.kind == "gpu":
         timer = (
-            partial(bundle_hip.microseconds, device)
+            partial(hip.microseconds, device)
             if is_amd(target)
-            else importlib.import_module("bundle_torch").microseconds
+            else importlib.import_module("gpu_bundle.pytorch").microseconds
         )
     module, name = ((is_amd(target) and stage.on_amd) or stage.function).split(".")
     with output.open("w") as file:
-        function = getattr(importlib.import_module(module), name)
+        function = getattr(importlib.import_module(f"gpu_bundle.{module}"), name)
         bench = Bench(HERE, manifest, device, timer)
         for record in function(bench, stage.section) if stage.section else function(bench):
             print(json.dumps(record), file=file, flush=True)

@@ -40,11 +40,11 @@ from quantize_cases import (
     module,
 )
 
-from dot_bounds import Bounds, sum_bounds
-from float_layer import FORMATS
-from layer import Array
+from harness import ROOT
+from layers.base import Array
+from layers.dot_bounds import Bounds, sum_bounds
+from layers.floats import FORMATS
 from lowp_abi import Device
-from sass import ROOT
 
 PRODUCT = "mk,nk->mn"
 E5M2 = "f8E5M2"

@@ -10,7 +10,15 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from bundle_jobs import COLD_BYTES, Bench, Launch, Record, copy_record, replay_time, without_frees
+from gpu_bundle.jobs import (
+    COLD_BYTES,
+    Bench,
+    Launch,
+    Record,
+    copy_record,
+    replay_time,
+    without_frees,
+)
 from lowp_abi import Buffer, Device
 
 CAPTURE_THIS_THREAD = 1  # A hipStreamCaptureMode.

@@ -9,7 +9,7 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass
 
-import sass
+from counting import sass
 
 # Each warp of a loop must reach the first of these, and one warp the second.
 BY_EACH = sass.WARP_MMAS | {"LDGSTS", "BAR"}

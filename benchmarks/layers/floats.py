@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from layer import Array, Layer
+from layers.base import Array, Layer
 
 
 @dataclass(frozen=True)

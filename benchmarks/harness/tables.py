@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sass import ROOT
+from harness import ROOT
 
 Table = list[dict[str, str | int | float]]
 

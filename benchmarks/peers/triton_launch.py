@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from float_layer import FloatLayer
-from layer import GROUP, Array, Layer
+from layers.base import GROUP, Array, Layer
+from layers.floats import FloatLayer
+from layers.pairs import E4M3, PairLayer
 from lowp_abi import Buffer, Device, Part
-from pair_layer import E4M3, PairLayer
 
 MAX_DYNAMIC_SHARED_BYTES = 8  # A CUfunction_attribute.
 # The kernel for each recipe of two narrow operands, and all the kernels that split no sum.

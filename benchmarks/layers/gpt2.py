@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from layer import Array
+from layers.base import Array
 
 FILES = "model.safetensors", "tokenizer.json"
 LAYERS, HEADS, TOKENS = 12, 12, 1024

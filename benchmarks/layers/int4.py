@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from layer import GROUP, Array, Layer
+from layers.base import GROUP, Array, Layer
 
 
 @dataclass(frozen=True)

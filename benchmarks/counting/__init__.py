@@ -1,0 +1,1 @@
+"""Counts what kernels do, from their machine code and from the simulators."""

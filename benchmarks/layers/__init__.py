@@ -1,0 +1,1 @@
+"""The programs that are counted and timed, with their data and right results."""

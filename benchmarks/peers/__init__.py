@@ -1,0 +1,1 @@
+"""Other libraries' kernels, for lowp's to stand beside."""
