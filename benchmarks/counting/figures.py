@@ -16,7 +16,6 @@ from layers.base import Array, Layer
 from lowp_abi import Device, Module
 from peers.triton_launch import Compiled, Runner, pack, upload
 
-TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90a")
 COMPILER = ROOT / "build/bin/lowp-compile"
 SM_COUNT = 108  # Of the sm_80 card that the simulator plays.
 

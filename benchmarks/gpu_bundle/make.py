@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from counting import figures
 from counting.figures import compile_lowp
 from gpu_bundle.cases import sections
+from gpu_targets import AMPERE_TO_HOPPER, BLACKWELL, GPUS
 from harness import ROOT
 from layers.attention import AttentionLayer
 from layers.base import Layer
@@ -32,8 +32,6 @@ from peers.triton_kernels import candidates, compile_kernel
 from peers.triton_launch import PAIR_KINDS
 
 Entry = dict[str, Any]
-BLACKWELL = ("sm_100a", "sm_120a")
-TARGETS = (*figures.TARGETS, *BLACKWELL, "gfx1100", "gfx1151")
 MOST_BYTES = 60 * 2**20  # For up to four targets.
 MARK = "lowp-bundle.json"
 LAYERS = (Layer(4096, 4096), Layer(37888, 3584), Layer(3584, 18944))
@@ -243,7 +241,7 @@ def case_modules(folder: Path, target: str, entries: list[Entry]) -> Iterator[En
 
 
 def triton_kernels(folder: Path, target: str, small: bool) -> Iterator[Entry]:
-    if target not in figures.TARGETS:
+    if target not in AMPERE_TO_HOPPER:
         return
     served: dict[Any, list[int]] = {}
     kinds: dict[str, Sequence[int]] = dict.fromkeys(["plain", "tuned"], SMALL_MS if small else MS)
@@ -307,11 +305,11 @@ def pack(folder: Path, targets: list[str], small: bool) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/gpu-bundle", description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "build/gpu-bundle")
-    parser.add_argument("--target", choices=TARGETS, action="append")
+    parser.add_argument("--target", choices=GPUS, action="append")
     parser.add_argument("--small", action="store_true")
     options = parser.parse_args()
     folder = options.folder.resolve()
-    targets = [name for name in TARGETS if name in (options.target or TARGETS)]
+    targets = [name for name in GPUS if name in (options.target or GPUS)]
     try:
         if folder.exists() and any(folder.iterdir()) and not (folder / MARK).exists():
             raise RuntimeError(f"{folder} holds something that is not a bundle; name a new folder")

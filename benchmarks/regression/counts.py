@@ -11,11 +11,11 @@ from pathlib import Path
 
 from counting import amd_isa, sass
 from counting.figures import compile_lowp
+from gpu_targets import GPUS
 from lowp_abi import Device, Module, Tensor, is_amd
 from regression import Record
 from regression.cases import Case, make_arguments
 
-GPUS = ("sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120a", "gfx1100", "gfx1151")
 TARGETS = (*GPUS, "cpu_avx2", "cpu_avx512_bf16")
 LAUNCH_COUNTS = {
     "blocks": "blocks",

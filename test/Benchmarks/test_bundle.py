@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from counting.figures import TARGETS
 from gpu_bundle import attention, jobs
 from gpu_bundle import run as bundle_run
+from gpu_targets import AMPERE_TO_HOPPER
 from lowp_abi import Device
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -158,10 +158,10 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
 @pytest.mark.slow
 def test_the_whole_bundle_fits_and_its_checks_pass(tmp_path):
     bundle = tmp_path / "bundle"
-    done = make(*(f"--target={target}" for target in TARGETS), bundle)
+    done = make(*(f"--target={target}" for target in AMPERE_TO_HOPPER), bundle)
     assert done.returncode == 0, done.stderr
     assert sum(path.stat().st_size for path in bundle.rglob("*")) < 60 * 2**20
-    for target in TARGETS:
+    for target in AMPERE_TO_HOPPER:
         report = run(bundle, f"--target={target}", *(f"--only={name}" for name in CHECKS))
         assert report["ok"], {name: stage["status"] for name, stage in report["stages"].items()}
         cases = {name: stage["cases"] for name, stage in report["stages"].items()}

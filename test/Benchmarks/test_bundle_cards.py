@@ -14,6 +14,7 @@ from gpu_bundle import cases as bundle_cases
 from gpu_bundle import jobs as bundle_jobs
 from gpu_bundle import make
 from gpu_bundle import run as bundle_run
+from gpu_targets import BLACKWELL, GPUS
 from layers.dot_bounds import count_outside, layer_bounds
 from lowp_abi import Device
 
@@ -105,10 +106,10 @@ def test_each_card_gets_its_target():
     wanted = {"sm_80": "sm_80", "sm_90": "sm_90a", "sm_100": "sm_100a", "sm_120": "sm_120a"}
     wanted |= {"gfx1100": "gfx1100", "gfx1151": "gfx1151", "sm_87": "sm_86", "sm_121": "sm_89"}
     wanted |= dict.fromkeys(["sm_75", "gfx1201", ""])
-    assert {card: bundle_run.choose_target(card, make.TARGETS) for card in wanted} == wanted
+    assert {card: bundle_run.choose_target(card, GPUS) for card in wanted} == wanted
 
 
-@pytest.mark.parametrize("target", make.BLACKWELL)
+@pytest.mark.parametrize("target", BLACKWELL)
 def test_blackwells_scaled_products_are_exact_and_rated(target, tmp_path, monkeypatch, capsys):
     (tmp_path / target).mkdir()
     entries = list(make.scaled_modules(tmp_path, target, small=True))

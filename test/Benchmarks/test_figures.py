@@ -7,7 +7,8 @@ import pytest
 from problem import Problem
 
 from counting import sass
-from counting.figures import TARGETS, LowpLayer, compile_lowp
+from counting.figures import LowpLayer, compile_lowp
+from gpu_targets import AMPERE_TO_HOPPER
 from layers.base import Layer, source
 from layers.floats import FORMATS, FloatLayer
 from lowp_abi import Device
@@ -83,7 +84,7 @@ def assert_no_spills(text, target, folder):
 
 
 @pytest.mark.parametrize("m", [1, 16, 256, None])
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", AMPERE_TO_HOPPER)
 def test_no_kernel_spills(target, m, tmp_path):
     assert_no_spills(source(m, LAYER.n, LAYER.k), target, tmp_path)
 
@@ -101,17 +102,17 @@ def test_no_kernel_spills(target, m, tmp_path):
     ],
     ids=lambda fields: "-".join(map(str, fields.values())),
 )
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", AMPERE_TO_HOPPER)
 def test_no_other_format_spills(target, fields, tmp_path):
     assert_no_spills(Problem(1, 4096, 4096, dynamic="m", **fields).source(), target, tmp_path)
 
 
 def float_spill_cases():
     """By default, each format with each type of x and a dynamic M, on the targets in turn."""
-    turns = cycle(TARGETS)
+    turns = cycle(AMPERE_TO_HOPPER)
     for name, x in product(FORMATS, ["f16", "bf16"]):
         quick = (next(turns), None)
-        for case in product(TARGETS, [1, 16, 256, None]):
+        for case in product(AMPERE_TO_HOPPER, [1, 16, 256, None]):
             yield pytest.param(name, x, *case, marks=() if case == quick else pytest.mark.slow)
 
 

@@ -8,8 +8,10 @@ from pairs import PAIRS, Product
 from programs import assert_same_bits
 from retarget import as_written, gpu_only
 
+from gpu_targets import BLACKWELL, GFX11
+
 pytestmark = [as_written, gpu_only]
-TARGETS = ["gfx1100", "gfx1151", "sm_100a", "sm_120a"]
+TARGETS = GFX11 + BLACKWELL
 turns = pytest.mark.parametrize(("seed", "target"), list(enumerate(TARGETS * 2)))
 
 

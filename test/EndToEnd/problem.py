@@ -8,9 +8,10 @@ import ml_dtypes
 import numpy as np
 from retarget import BIN, assemble, is_cpu, retarget, run_flags
 
+from gpu_targets import AMPERE_TO_HOPPER
 from lowp_abi import is_amd
 
-TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90a")
+TARGETS = AMPERE_TO_HOPPER
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}
 INTEGERS = {"i4": (-8, 7), "ui4": (0, 15), "i8": (-128, 127), "ui8": (0, 255)}
 

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from random_programs import Program
 
+from gpu_targets import GPUS
+
 BUILD = Path(__file__).resolve().parents[2] / "build"
-TARGETS = ("cpu", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120a", "gfx1100", "gfx1151")
+TARGETS = ("cpu", *GPUS)
 MOST_SECONDS = 300
 
 

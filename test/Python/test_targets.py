@@ -9,12 +9,17 @@ import pytest
 from fake_hip import with_fake_hip
 
 import lowp
+from gpu_targets import BLACKWELL, GFX11, GPUS
 from layers.dot_bounds import count_outside, sum_bounds
 from lowp import _calls
 
 
+def test_the_tests_know_every_target():
+    assert set(lowp.targets()) == {"ref", *GPUS, "cpu"}
+
+
 @pytest.mark.filterwarnings("ignore::lowp.PerformanceWarning")
-@pytest.mark.parametrize("target", ["gfx1100", "gfx1151", "sm_100a", "sm_120a"])
+@pytest.mark.parametrize("target", GFX11 + BLACKWELL)
 def test_the_simulators_quantize_and_multiply(target):
     rng, where = np.random.default_rng(0), {"target": target, "device": "sim"}
     x, w = (rng.integers(-4, 5, (rows, 128)).astype(np.float16) for rows in (5, 64))

@@ -7,12 +7,14 @@ import numpy as np
 from programs import tensor
 from reference_rules import NARROW
 
+from gpu_targets import AMPERE_TO_HOPPER
+
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}
 CODES = {"i4": (-8, 7), "ui4": (0, 15), "i8": (-128, 127), "ui8": (0, 255)}
 E4M3, E2M1, E8M0 = "f8E4M3FN", "f4E2M1FN", "f8E8M0FNU"
 BYTE_FLOATS = NARROW | {E8M0: ml_dtypes.float8_e8m0fnu}
 POWER_RULES = ["floor", "ceil", "even", "rceil"]
-TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a"]
+TARGETS = AMPERE_TO_HOPPER
 
 
 @dataclass
