@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 
-from gpu_bundle.jobs import Bench, Launch, Record
+from gpu_bundle.bench import Bench, Launch, Record
 from layers.attention import MOST_ERROR, AttentionLayer
 from layers.base import Array
 from lowp_abi import Function

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from gpu_bundle.jobs import (
+from gpu_bundle.bench import (
     COLD_BYTES,
     Bench,
     Launch,

@@ -89,7 +89,7 @@ GROUP_ALTERNATIVES = (
 )
 # What a bundle carries, by its place there. None of it may need the compiler, Triton or the tests.
 CARRIED_MODULES = {
-    "gpu_bundle": "__init__ attention hip jobs pytorch",
+    "gpu_bundle": "__init__ attention bench hip jobs pytorch report",
     "layers": "__init__ attention base blocks dot_bounds floats pairs scaled",
     "peers": "__init__ triton_launch",
 }

@@ -13,7 +13,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from gpu_bundle import attention
-from gpu_bundle.jobs import (
+from gpu_bundle.bench import (
     COLD_BYTES,
     Bench,
     Launch,

@@ -23,12 +23,12 @@ from pathlib import Path
 from typing import Literal
 
 from gpu_bundle import hip
-from gpu_bundle.jobs import Bench, Record
+from gpu_bundle.bench import Bench, Record
+from gpu_bundle.report import print_times
 from lowp_abi import Device, LowpError, is_amd
 
 HERE = Path(__file__).resolve().parent  # A bundle has this file at its top.
 BUDGET_SECONDS = 460
-MOST_DECODE_ROWS = 32
 AIMS = {
     "gfx1151": "200 GB/s",
     "sm_100a": "2,900 TFLOPS in MXFP8, and 5,750 in MXFP4 and NVFP4, on a B200",
@@ -139,49 +139,6 @@ def supervise(stage: Stage, flags: list[str], seconds: float) -> Record:
         if not all(record["ok"] for record in records):
             status = "wrong values"
         return {"status": status, "log": log.read_text(errors="replace")[-4000:], "cases": records}
-
-
-def print_layers(cases: list[Record], figure: str = "microseconds", unit: str = "") -> None:
-    """The best schedule of each kernel. Without `pinned`, lowp's is the scheduler's own choice."""
-    best: dict[tuple[int, int, int], dict[str, float]] = {}
-    for case in cases:
-        row = best.setdefault((case["n"], case["k"], case["m"]), {})
-        value: float = case[figure]
-        seen = value, row.get(case["kernel"], value)
-        row[case["kernel"]] = min(seen) if figure == "microseconds" else max(seen)
-    kernels = list(dict.fromkeys(kernel for row in best.values() for kernel in row))
-    width = max([15, *map(len, kernels)]) + 2
-    if best:
-        heading = f"{unit or figure}: N, K, M"
-        print(f"{heading:24}" + "".join(name.rjust(width) for name in kernels))
-    for shape, row in sorted(best.items()):
-        cells = (f"{row[kernel]:.1f}" if kernel in row else "-" for kernel in kernels)
-        print(f"{shape!s:24}" + "".join(cell.rjust(width) for cell in cells))
-
-
-def print_times(stages: Record) -> None:
-    def timed(*names: str) -> list[Record]:
-        cases = (case for name in names if name in stages for case in stages[name]["cases"])
-        return [case for case in cases if case["ok"] and "microseconds" in case]
-
-    print_layers(timed("lowp", "cublas", "triton", "torch-int4", "humming"))
-    decode = [case for case in timed("lowp") if case["m"] <= MOST_DECODE_ROWS]
-    print_layers(decode, "gb_per_s", "GB/s")
-    print_layers(timed("block-scaled"), "tflops", "TFLOPS")
-    print_layers(timed("lowp-floats", "triton-floats"))
-    print_layers(timed("lowp-pairs", "scaled-mm", "triton-pairs"))
-    print_layers(timed("blocks"))
-    copy = timed("copy")
-
-    def bandwidth(case: Record) -> str:
-        share = f"{case['gb_per_s'] / copy[0]['gb_per_s']:6.0%} of copy" if copy else ""
-        return f"{case['gb_per_s']:6.0f} GB/s{share}"
-
-    for case in copy + timed("quantize"):
-        print(f"{case['kernel']:36}{bandwidth(case)}")
-    for case in sorted(timed("lowp-attention", "flash", "cudnn"), key=lambda case: case["shape"]):
-        rate = bandwidth(case) if case["page"] else f"{case['tflops']:6.0f} TFLOPS"
-        print(f"{case['shape']:40}{case['kernel']:16}{case['microseconds']:9.1f} us{rate}")
 
 
 def choose_target(architecture: str, targets: list[str]) -> str | None:

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from gpu_bundle import attention, jobs
-from gpu_bundle import run as bundle_run
+from gpu_bundle.bench import Bench
+from gpu_bundle.report import print_times
 from gpu_targets import AMPERE_TO_HOPPER
 from lowp_abi import Device
 
@@ -109,18 +110,18 @@ def test_rates_follow_from_the_timer(original, monkeypatch, capsys):
             launch(copy, 0)
         return 2.0
 
-    monkeypatch.setattr(jobs, "COLD_BYTES", 1)
+    monkeypatch.setattr("gpu_bundle.bench.COLD_BYTES", 1)
     manifest = json.loads((original / "lowp-bundle.json").read_text())["sm_80"]
     device = Device("sim")
     device.set_options()
-    bench = jobs.Bench(original, manifest, device, timer)
+    bench = Bench(original, manifest, device, timer)
     cases = {
         "lowp-floats": list(jobs.lowp(bench, "lowp-floats")),
         "quantize": list(jobs.streams(bench, "quantize")),
         "lowp-attention": list(attention.lowp(bench, "lowp-attention")),
         "copy": [{"kernel": "copy", "ok": True, "microseconds": 1, "gb_per_s": 1000}],
     }
-    bundle_run.print_times({name: {"cases": records} for name, records in cases.items()})
+    print_times({name: {"cases": records} for name, records in cases.items()})
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert "(64, 512, 16) 2.0 2.0" in lines
     # 512 x 512 elements, of 16 + 6 + 8 / 32 bits, in 2 microseconds.
@@ -134,13 +135,13 @@ def test_rates_follow_from_the_timer(original, monkeypatch, capsys):
 def test_pytorchs_attention_does_the_same_job_on_a_cpu(original):
     script = """if True:
         import json, pathlib, lowp_abi
-        from gpu_bundle import jobs, pytorch
+        from gpu_bundle import bench, pytorch
         here = pathlib.Path.cwd()
         manifest = json.loads((here / "lowp-bundle.json").read_text())["sm_80"]
         device = lowp_abi.Device("sim", library_dir=here / "lib")
-        bench = jobs.Bench(here, manifest, device, None)
+        given = bench.Bench(here, manifest, device, None)
         peers = pytorch.flash_attention, pytorch.cudnn_attention
-        print(json.dumps([list(peer(bench, "lowp-attention")) for peer in peers]))"""
+        print(json.dumps([list(peer(given, "lowp-attention")) for peer in peers]))"""
     command = [ROOT / ".venv-peers/bin/python", "-Bc", script]
     flash, cudnn = json.loads(subprocess.check_output(command, cwd=original))
     # Two roundings to bf16.

@@ -11,9 +11,10 @@ import pytest
 from fake_hip import with_fake_hip
 
 from gpu_bundle import cases as bundle_cases
-from gpu_bundle import jobs as bundle_jobs
-from gpu_bundle import make
-from gpu_bundle import run as bundle_run
+from gpu_bundle import jobs, make
+from gpu_bundle.bench import Bench
+from gpu_bundle.report import print_times
+from gpu_bundle.run import STAGES, choose_target
 from gpu_targets import BLACKWELL, GPUS
 from layers.dot_bounds import count_outside, layer_bounds
 from lowp_abi import Device
@@ -81,8 +82,8 @@ def test_one_wrong_term_is_outside_the_bounds():
 
 
 def test_a_radeon_is_found_and_timed_and_its_zeros_are_wrong(bundle, tmp_path):
-    jobs = bundle / "gpu_bundle/jobs.py"
-    jobs.write_text(jobs.read_text().replace("COLD_BYTES = 512 * 2**20", "COLD_BYTES = 500_000"))
+    path = bundle / "gpu_bundle/bench.py"
+    path.write_text(path.read_text().replace("COLD_BYTES = 512 * 2**20", "COLD_BYTES = 500_000"))
     hip = with_fake_hip(tmp_path, "gfx1151")
     lines, stages = run(bundle, "--only=floats", "--only=lowp", "--only=copy", environment=hip)
     assert "device: Fake Radeon; target: gfx1151" in lines and "aim: 200 GB/s" in lines
@@ -106,22 +107,22 @@ def test_each_card_gets_its_target():
     wanted = {"sm_80": "sm_80", "sm_90": "sm_90a", "sm_100": "sm_100a", "sm_120": "sm_120a"}
     wanted |= {"gfx1100": "gfx1100", "gfx1151": "gfx1151", "sm_87": "sm_86", "sm_121": "sm_89"}
     wanted |= dict.fromkeys(["sm_75", "gfx1201", ""])
-    assert {card: bundle_run.choose_target(card, GPUS) for card in wanted} == wanted
+    assert {card: choose_target(card, GPUS) for card in wanted} == wanted
 
 
 @pytest.mark.parametrize("target", BLACKWELL)
 def test_blackwells_scaled_products_are_exact_and_rated(target, tmp_path, monkeypatch, capsys):
     (tmp_path / target).mkdir()
     entries = list(make.scaled_modules(tmp_path, target, small=True))
-    monkeypatch.setattr(bundle_jobs, "COLD_BYTES", 1)
-    monkeypatch.setattr(bundle_jobs.Bench, "read", lambda _, name: (tmp_path / name).read_bytes())
+    monkeypatch.setattr("gpu_bundle.bench.COLD_BYTES", 1)
+    monkeypatch.setattr(Bench, "read", lambda _, name: (tmp_path / name).read_bytes())
     manifest, device = {"exact_sums": True, "block-scaled": entries}, Device("sim")
     device.set_options()
-    bench = bundle_jobs.Bench(tmp_path, manifest, device, lambda _launch, _copies: 2**21 / 3e6)
-    cases = list(bundle_jobs.lowp(bench, "block-scaled"))
+    bench = Bench(tmp_path, manifest, device, lambda _launch, _copies: 2**21 / 3e6)
+    cases = list(jobs.lowp(bench, "block-scaled"))
     for case, instruction in zip(cases, (".mx.", ".mxf4", ".nvf4"), strict=True):
         assert case["ok"] and instruction in case["schedule"]
-    bundle_run.print_times({"block-scaled": {"cases": cases}})
+    print_times({"block-scaled": {"cases": cases}})
     words = "TFLOPS: N, K, M lowp mxfp8 lowp mxfp4 lowp nvfp4 (256, 256, 16) 3.0 3.0 3.0"
     assert capsys.readouterr().out.split() == words.split()
 
@@ -131,5 +132,5 @@ def test_blackwells_scaled_products_are_exact_and_rated(target, tmp_path, monkey
 def test_every_stage_of_a_small_bundle_passes(target, tmp_path):
     make.pack(tmp_path / "bundle", [target], small=True)
     stages = run(tmp_path / "bundle", "--device=sim")[1]
-    own = {stage.name for stage in bundle_run.STAGES if stage.required and not stage.sanitizer}
+    own = {stage.name for stage in STAGES if stage.required and not stage.sanitizer}
     assert with_status(stages, "ok") == own - ({"block-scaled"} if "gfx" in target else set())
