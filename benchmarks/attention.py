@@ -12,7 +12,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
 from counting import sass
-from fp8 import Compiled
+from counting.figures import Compiled
 from harness.tables import Manual, Table
 from layers.attention import MOST_ERROR, AttentionLayer
 from lowp_abi import Device

@@ -19,8 +19,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
 from counting import sass, steps
-from counting.figures import shorten
-from fp8 import Compiled
+from counting.figures import Compiled, shorten
 from harness.tables import Manual, Table
 from layers.base import Array
 from layers.scaled import ScaledLayer

@@ -22,7 +22,8 @@ import lowp
 from harness import ROOT
 from harness.tables import Manual, Table
 from harness.timing import race
-from peers.ggml import Array, Ggml
+from layers.base import Array
+from peers.ggml import Ggml
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
 SHAPES = [(4096, 4096), (11008, 4096), (3584, 18944)]

@@ -6,7 +6,6 @@ It needs no GPU, and none of the figures is a time.
 from __future__ import annotations
 
 import argparse
-import ctypes
 import math
 import re
 import subprocess
@@ -18,51 +17,18 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
 from counting import sass
-from counting.figures import compile_lowp, shorten
+from counting.figures import COMPILER, Compiled, compile_lowp, require_equal, shorten
 from harness import ROOT
 from harness.tables import Manual, Table
 from layers.blocks import MOST_ERROR, Block
 from layers.pairs import RECIPES, PairLayer
-from lowp_abi import Device, Module, Tensor
+from lowp_abi import Device
 from peers import cutlass_kernels
 from peers.triton_kernels import candidates, compile_kernel
 
 M, N, K = 4096, 7168, 2048
 LAYER = PairLayer(N, K, "fp8-block", bias=True)
 BLOCKS = (Block("mlp", 2048, 7168), Block("experts", 1024, 256))
-
-
-class Compiled:
-    """A function on the simulator, with its SASS and what ptxas said of it."""
-
-    def __init__(self, device: Device, source: str, target: str) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            library = Path(folder, "layer.so")
-            self.report = compile_lowp(source, target, "so", library, "-v")
-            module = Module(device, library)
-        self.device, self.function = device, module.function()
-        self.cubin = ctypes.string_at(module.descriptor.cubin, module.descriptor.cubin_size)
-        self.spills = sass.parse_spills(self.report)
-
-    def run(self, arguments: list[Tensor], count_only: bool = False) -> tuple[Any, list[Any]]:
-        """The result, and each launch's counts with its schedule."""
-        function = self.function
-        self.device.set_options(count_only=int(count_only))
-        results, prepared = function.empty_results(arguments), function.prepare(arguments)
-        workspace = function.workspace(arguments, results)
-        self.device.take_counts()
-        function.run(arguments, results, prepared=prepared, workspace=workspace)
-        self.device.synchronize()
-        launches = zip(
-            self.device.take_counts(), function.plan(arguments, results).launches, strict=True
-        )
-        return results[0].read(), [{**counts, "schedule": one.schedule} for counts, one in launches]
-
-    def exact(self, layer: PairLayer, m: int) -> list[Any]:
-        result, launches = self.run(self.function.upload(*layer.inputs(m), *layer.parts))
-        if wrong := int((result != layer.expected(m)).sum()):
-            raise AssertionError(f"lowp got {wrong} values of {layer.recipe} wrong at M = {m}")
-        return launches
 
 
 def loop_row(kernel: sass.Kernel, spills: int, warps: int, trip: int) -> dict[str, Any]:
@@ -94,7 +60,7 @@ def lowp_loop(layer: PairLayer, target: str) -> dict[str, Any]:
 
 
 def explain(source: str, target: str) -> str:
-    command = [str(ROOT / "build/bin/lowp-compile"), "-", "--target", target, "--explain"]
+    command = [str(COMPILER), "-", "--target", target, "--explain"]
     return subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
 
 
@@ -136,11 +102,10 @@ def recipe_table() -> Table:
 
 
 def call_row(module: Compiled, m: int) -> dict[str, Any]:
-    if m <= 256:
-        launches = module.exact(LAYER, m)
-    else:
-        arguments = module.function.upload(*LAYER.inputs(m), *LAYER.parts)
-        launches = module.run(arguments, count_only=True)[1]
+    arguments, is_checked = module.function.upload(*LAYER.inputs(m), *LAYER.parts), m <= 256
+    result, launches = module.run(arguments, count_only=not is_checked)
+    if is_checked:
+        require_equal(result, LAYER.expected(m), f"lowp at M = {m}")
     return {
         "M": m,
         "Schedule": shorten(launches[-1]["schedule"]),

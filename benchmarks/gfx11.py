@@ -6,10 +6,8 @@ It needs no GPU, and none of the figures is a time.
 from __future__ import annotations
 
 import argparse
-import ctypes
 import math
 import sys
-import tempfile
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby, product
@@ -19,10 +17,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
 from counting import amd_isa, sass
 from counting.amd_reads import Reads
-from counting.figures import compile_lowp, shorten
+from counting.figures import load_lowp, shorten
 from harness.tables import Manual, Table
 from layers.int4 import Int4Layer
-from lowp_abi import Device, Function, Module, Tensor
+from lowp_abi import Device, Function, Tensor
 from peers import triton_gfx11
 from peers.triton_launch import Compiled
 
@@ -96,12 +94,8 @@ class LowpLayer:
 
     def __init__(self, layer: Int4Layer) -> None:
         self.layer, self.device = layer, Device("sim", target=TARGET)
-        with tempfile.TemporaryDirectory() as folder:
-            library = Path(folder, "layer.so")
-            compile_lowp(layer.source(None), TARGET, "so", library)
-            self.module = Module(self.device, library)
-        descriptor, self.function = self.module.descriptor, self.module.function()
-        code = amd_isa.disassemble(ctypes.string_at(descriptor.cubin, descriptor.cubin_size))
+        self.module = load_lowp(self.device, layer.source(None), TARGET)[0]
+        self.function, code = self.module.function(), amd_isa.disassemble(self.module.binary)
         self.kernels: dict[int, Kernel] = {}
         analyse = cache(lambda name, *rest: Kernel.analyse(code[name], *rest))
         for m in ROWS:

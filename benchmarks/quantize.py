@@ -14,15 +14,12 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
 import numpy as np
-import triton
-import triton.language as tl
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
 from counting import sass
 from counting.figures import compile_lowp
 from harness.tables import Manual, Table
 from lowp_abi import Device, Module
+from peers.triton_quantize import compile_quantize
 
 ROWS, COLUMNS = 128, 4096
 TARGETS = ("sm_80", "sm_90a")
@@ -98,45 +95,9 @@ def measure_lowp(device: Device, name: str, target: str) -> dict[str, float]:
     }
 
 
-@triton.jit
-def mxfp8(x, codes, scales, BLOCKS: tl.constexpr):  # type: ignore[no-untyped-def]
-    """The `floor` rule, on a dense tensor that is a whole number of tiles."""
-    block = tl.program_id(0).to(tl.int64) * BLOCKS + tl.arange(0, BLOCKS)
-    at = block[:, None] * 32 + tl.arange(0, 32)[None, :]
-    values = tl.load(x + at).to(tl.float32)
-    top = tl.max(values.to(tl.int32, bitcast=True) & 0x7FFFFFFF, axis=1)
-    exponent = tl.where(top < 0x7F800000, tl.maximum((top >> 23) - 8, 0), 255)
-    bits = tl.where(exponent == 255, 0x7FC00000, (254 - exponent) << 23)
-    tl.store(scales + block, exponent.to(tl.uint8))
-    tl.store(codes + at, (values * bits.to(tl.float32, bitcast=True)[:, None]).to(tl.float8e4nv))
-
-
-@triton.jit
-def per_row(x, codes, scales, BLOCKS: tl.constexpr):  # type: ignore[no-untyped-def]
-    """`absmax` on a row of 32 * BLOCKS, with a true division but no care for NaN."""
-    row = tl.program_id(0).to(tl.int64)
-    at = row * BLOCKS * 32 + tl.arange(0, BLOCKS * 32)
-    values = tl.load(x + at).to(tl.float32)
-    top = tl.max(tl.abs(values))
-    scale = tl.where(top == 0, 1.0, tl.div_rn(top, 448.0))
-    tl.store(scales + row, scale)
-    tl.store(codes + at, tl.div_rn(values, scale).to(tl.float8e4nv))
-
-
 def measure_triton(name: str) -> float:
     """Instructions per element on sm_90a, with lowp's 32 elements a thread. It is not run."""
-    kernel: Any = mxfp8 if name == "MXFP8" else per_row
-    types = ["*bf16", "*fp8e4nv", "*u8" if kernel is mxfp8 else "*fp32", "constexpr"]
-    aligned = {(index,): [["tt.divisibility", 16]] for index in range(3)}
-    signature = dict(zip(kernel.arg_names, types, strict=True))
-    with tempfile.TemporaryDirectory() as cache, triton.knobs.cache.scope():
-        triton.knobs.cache.dir = cache
-        result = triton.compile(
-            ASTSource(kernel, signature, {"BLOCKS": COLUMNS // 32}, aligned),
-            target=GPUTarget("cuda", 90, 32),
-            options={"num_warps": 4},
-        )
-        ptx = result.asm["ptx"]
+    ptx = compile_quantize("mxfp8" if name == "MXFP8" else "per_row", COLUMNS).ptx
     [code] = sass.disassemble(sass.assemble(ptx, flags=())[0]).values()
     return body_length(code) / 32
 

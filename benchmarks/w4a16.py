@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
 from counting.figures import SM_COUNT, Figures, LowpLayer, compile_lowp
 from harness.tables import Manual, Table
-from layers.base import Layer, source
+from layers.base import Layer
 from lowp_abi import Device
 from peers.triton_kernels import best_kernel, compile_kernel
 
@@ -100,7 +100,7 @@ def time_table(module: LowpLayer, cubin: Path) -> Table:
     """lowp's time is a whole process. Triton's leaves out imports and its first compile."""
     jobs: dict[str, Callable[[], object]] = {}
     for m in (1, 16, 256, None):
-        text = source(m, LAYER.n, LAYER.k)
+        text = LAYER.source(m)
         jobs[f"Compile lowp, M = {m or 'any'}"] = partial(
             compile_lowp, text, "sm_80", "cubin", cubin
         )

@@ -202,6 +202,12 @@ class Buffer:
         self.free.atexit = False
         self.fill(GARBAGE)
 
+    @staticmethod
+    def holding(device: Device, data: Array) -> Buffer:
+        buffer = Buffer(device, data.nbytes)
+        buffer.write(np.ascontiguousarray(data))
+        return buffer
+
     def fill(self, byte: int) -> None:
         self._transfer("lowpFill", _pointer(self.address), c.c_uint8(byte))
 
@@ -385,6 +391,11 @@ class Module:
         weakref.finalize(self, device.runtime.lowpUnload, self.handle).atexit = False
         self.target: str = self.descriptor.target.decode()
         self.load_note: str = device.runtime.lowpLoadNote(self.handle).decode()
+
+    @property
+    def binary(self) -> bytes:
+        """The cubin, or on AMD the code object."""
+        return c.string_at(self.descriptor.cubin, self.descriptor.cubin_size)
 
     def function(self, name: str | None = None) -> Function:
         """The function of that name; by default the only one, or else `main`."""

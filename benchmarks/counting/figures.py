@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
 import subprocess
 import tempfile
@@ -13,8 +12,9 @@ from typing import Any
 from counting import sass
 from harness import ROOT
 from layers.base import Array, Layer
-from lowp_abi import Device, Module
-from peers.triton_launch import Compiled, Runner, pack, upload
+from lowp_abi import Buffer, Device, Module, Tensor
+from peers import triton_launch
+from peers.triton_launch import Runner, pack
 
 COMPILER = ROOT / "build/bin/lowp-compile"
 SM_COUNT = 108  # Of the sm_80 card that the simulator plays.
@@ -79,6 +79,14 @@ def compile_lowp(text: str, target: str, emit: str, output: Path, *flags: str) -
     return done.stderr
 
 
+def load_lowp(device: Device, text: str, target: str) -> tuple[Module, str]:
+    """The compiled module on the device, and what the assembler said of it."""
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "module.so")
+        report = compile_lowp(text, target, "so", library, "-v")
+        return Module(device, library), report
+
+
 def shorten(schedule: str) -> str:
     """A `#lowp_plan.schedule` in a few words."""
     fields = dict(re.findall(r"(\w+) = \[?(\d+(?:, \d+)*)", schedule))
@@ -87,9 +95,32 @@ def shorten(schedule: str) -> str:
     return f"{tile}, {warps} warps, {fields['stages']} stages{cluster}"
 
 
-def _require_equal(got: Array, exact: Array, who: str) -> None:
+def require_equal(got: Array, exact: Array, who: str) -> None:
     if wrong := int((got != exact).sum()):
         raise AssertionError(f"{who} got {wrong} of {got.size} values wrong")
+
+
+class Compiled:
+    """A function on the simulator, with its SASS and what ptxas said of it."""
+
+    def __init__(self, device: Device, source: str, target: str) -> None:
+        module, self.report = load_lowp(device, source, target)
+        self.device, self.function, self.cubin = device, module.function(), module.binary
+        self.spills = sass.parse_spills(self.report)
+
+    def run(self, arguments: list[Tensor], count_only: bool = False) -> tuple[Any, list[Any]]:
+        """The result, and each launch's counts with its schedule."""
+        function = self.function
+        self.device.set_options(count_only=int(count_only))
+        results, prepared = function.empty_results(arguments), function.prepare(arguments)
+        workspace = function.workspace(arguments, results)
+        self.device.take_counts()
+        function.run(arguments, results, prepared=prepared, workspace=workspace)
+        self.device.synchronize()
+        launches = zip(
+            self.device.take_counts(), function.plan(arguments, results).launches, strict=True
+        )
+        return results[0].read(), [{**counts, "schedule": one.schedule} for counts, one in launches]
 
 
 class LowpLayer:
@@ -97,13 +128,8 @@ class LowpLayer:
 
     def __init__(self, device: Device, layer: Layer, m: int | None = None) -> None:
         self.device, self.layer = device, layer
-        with tempfile.TemporaryDirectory() as folder:
-            library = Path(folder, "layer.so")
-            report = compile_lowp(layer.source(m), "sm_80", "so", library, "-v")
-            module = Module(device, library)
-        self.spills = sass.parse_spills(report)
-        cubin = ctypes.string_at(module.descriptor.cubin, module.descriptor.cubin_size)
-        self.kernels = sass.disassemble(cubin)
+        module, report = load_lowp(device, layer.source(m), "sm_80")
+        self.spills, self.kernels = sass.parse_spills(report), sass.disassemble(module.binary)
         self.function = module.function()
         device.set_options()
         x, *self.weights = self.function.upload(layer.activations(m or 1), *layer.parts)
@@ -123,7 +149,7 @@ class LowpLayer:
     def measure(self, m: int) -> Figures:
         """Checks the values too. Blocks do unequal work, so a sample of them would miscount."""
         y, schedule = self.run(self.layer.activations(m))
-        _require_equal(y, self.layer.expected(m), f"lowp at M = {m}")
+        require_equal(y, self.layer.expected(m), f"lowp at M = {m}")
         launches = self.device.take_counts()
         kernel = self.kernels[launches[-1]["name"]]
         loop = kernel.main_loop()
@@ -133,13 +159,13 @@ class LowpLayer:
 
 @dataclass(frozen=True)
 class TritonKernel:
-    compiled: Compiled
+    compiled: triton_launch.Compiled
     loop: sass.Loop
     registers: int
     spill_bytes: int
 
     @staticmethod
-    def analyse(compiled: Compiled) -> TritonKernel:
+    def analyse(compiled: triton_launch.Compiled) -> TritonKernel:
         # Triton brings its own ptxas. Both compilers are counted after lowp's.
         cubin, spills = sass.assemble(compiled.ptx, flags=())
         kernel = sass.disassemble(cubin)[compiled.config.kind]
@@ -151,8 +177,8 @@ class TritonKernel:
         device.set_options()
         device.take_counts()
         runner = Runner(device, self.compiled, layer, m)
-        weights = [upload(device, part) for part in pack(layer, config)]
+        weights = [Buffer.holding(device, part) for part in pack(layer, config)]
         runner.launch(weights)
-        _require_equal(runner.result(), layer.expected(m), f"Triton's {config.kind} kernel")
+        require_equal(runner.result(), layer.expected(m), f"Triton's {config.kind} kernel")
         counts = (self.loop.instructions, self.loop.mmas, self.registers, self.spill_bytes)
         return Figures(layer, m, str(config), *counts, device.take_counts())

@@ -16,7 +16,7 @@ from layers.floats import FloatLayer
 from layers.pairs import PairLayer
 from layers.scaled import ScaledLayer
 from lowp_abi import Buffer, Device, Function, Part, Prepared, Tensor
-from peers.triton_launch import Compiled, Config, Runner, driver_call, pack, upload
+from peers.triton_launch import Compiled, Config, Runner, driver_call, pack
 
 # A copy of the weights: their parts, and what `prepare` made of them.
 Weights = tuple[list[Tensor], Prepared]
@@ -70,7 +70,7 @@ def _stream_case(bench: Bench, function: Function, tiles: list[Array]) -> Record
     data = [_tiled(device, *pair) for pair in zip(parts, tiles, strict=True)]
     size = sum(math.prod(part.shape) * part.bits // 8 for part in parts)
     buffers = [
-        [upload(device, one) for one in data[:count]]
+        [Buffer.holding(device, one) for one in data[:count]]
         + [Buffer(device, one.size) for one in data[count:]]
         for _ in range(bench.copies(size))
     ]
@@ -134,7 +134,7 @@ def _lowp_case(
 
 def _duplicate(device: Device, tensor: Tensor) -> Tensor:
     assert tensor.buffer is not None
-    buffer = upload(device, tensor.buffer.read())
+    buffer = Buffer.holding(device, tensor.buffer.read())
     return Tensor(tensor.part, buffer.address, tensor.shape, buffer=buffer)
 
 
@@ -243,7 +243,9 @@ def triton(bench: Bench, section: str) -> Iterator[Record]:
             layout = (config.kind, config.n, config.k) if layer.x_bytes == 2 else ("", 0, 0)
             if layout not in packed:
                 parts, copies = pack(layer, config), range(bench.copies(layer.packed_bytes))
-                packed[layout] = [[upload(bench.device, part) for part in parts] for _ in copies]
+                packed[layout] = [
+                    [Buffer.holding(bench.device, part) for part in parts] for _ in copies
+                ]
             for m in sorted(set(ms) & set(entry["ms"])):
                 record = _triton_case(bench, kernel, layer, m, packed[layout])
                 yield {"kernel": f"Triton {config.kind}", "schedule": str(config), **record}

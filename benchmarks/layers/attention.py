@@ -131,8 +131,7 @@ func.func @main({", ".join(arguments)}) -> !y {{
         for shape, values, (_, block) in zip(shapes, self.distinct, self.stored, strict=True):
             part = next(parts)
             data = np.resize(part.encode(values / SCALE if block else values), math.prod(shape))
-            buffer = Buffer(device, data.nbytes)
-            buffer.write(data)
+            buffer = Buffer.holding(device, data)
             tensors.append(Tensor(part, buffer.address, shape, buffer=buffer))
             if block:
                 counts = np.where(np.equal(block.split(", "), "1"), shape, 1)

@@ -17,23 +17,6 @@ GROUP = 128
 PERIOD = 257  # Rows of x repeat, which keeps the oracle cheap. No tile divides this.
 
 
-def source(
-    m: int | None, n: int, k: int, schedule: str = "", weights: str = "", x: str = "f16"
-) -> str:
-    """The layer in MLIR, with another type of `weights` if given. With no `m`, M is dynamic."""
-    rows = "?" if m is None else m
-    pin = f" {{lowp.schedule = {schedule}}}" if schedule else ""
-    return f"""\
-!x = tensor<{rows}x{k}x{x}>
-!w = {weights or Layer(n, k).weight_type}
-!y = tensor<{rows}x{n}xf16>
-func.func @main(%x: !x, %w: !w {{lowp.weight}}) -> !y {{
-  %y = lowp.einsum "mk,nk->mn" %x, %w{pin} : (!x, !w) -> !y
-  return %y : !y
-}}
-"""
-
-
 @dataclass(frozen=True)
 class Layer:
     """Seeded data for which every product and partial sum is exact in f32.
@@ -47,7 +30,18 @@ class Layer:
     x: str = field(default="f16", kw_only=True)  # Or bf16. The result is f16 either way.
 
     def source(self, m: int | None, schedule: str = "") -> str:
-        return source(m, self.n, self.k, schedule, self.weight_type, self.x)
+        """The layer in MLIR. With no `m`, M is dynamic."""
+        rows = "?" if m is None else m
+        pin = f" {{lowp.schedule = {schedule}}}" if schedule else ""
+        return f"""\
+!x = tensor<{rows}x{self.k}x{self.x}>
+!w = {self.weight_type}
+!y = tensor<{rows}x{self.n}xf16>
+func.func @main(%x: !x, %w: !w {{lowp.weight}}) -> !y {{
+  %y = lowp.einsum "mk,nk->mn" %x, %w{pin} : (!x, !w) -> !y
+  return %y : !y
+}}
+"""
 
     @property
     def weight_type(self) -> str:

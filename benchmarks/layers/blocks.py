@@ -75,8 +75,7 @@ func.func @main(%x: !x, %gate: !in {{lowp.weight}}, %up: !in {{lowp.weight}},
         for index, part in enumerate(function.arguments[2:8]):
             each = [part.encode(expert[index // 2][index % 2]).ravel() for expert in self._weights]
             data = np.resize(np.stack(each), (1 if self.kind == "mlp" else EXPERTS, each[0].size))
-            buffer = Buffer(device, data.nbytes)
-            buffer.write(data)
+            buffer = Buffer.holding(device, data)
             tensors.append(Tensor(part, buffer.address, part.shape, buffer=buffer))
         return tensors
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
-Array = npt.NDArray[Any]
+from layers.base import Array
+
 _F32, _Q4_0, _CPU = 0, 2, 0
 
 

@@ -16,7 +16,7 @@ from layers.attention import E4M3, SCALE, AttentionLayer
 from layers.base import Array
 from lowp_abi import Buffer, Device
 from peers.triton_kernels import compile_source
-from peers.triton_launch import Compiled, Config, Loaded, describe, encode, upload
+from peers.triton_launch import Compiled, Config, Loaded, describe, encode
 
 
 @triton.jit
@@ -58,12 +58,15 @@ def run(device: Device, kernel: Compiled, layer: AttentionLayer) -> Array:
     loaded, config, heads = Loaded(device, kernel), kernel.config, layer.batch * layer.heads
     q, k, v = (np.stack([layer.head(i, head) for head in range(heads)]) for i in range(3))
     tensors = [q, k, v.swapaxes(1, 2)]
-    buffers = [upload(device, encode(E4M3, 8, x / SCALE)) for x in tensors]
+    buffers = [Buffer.holding(device, encode(E4M3, 8, x / SCALE)) for x in tensors]
     arguments = []
     for x, buffer, box in zip(tensors, buffers, kernel.boxes, strict=True):
         arguments += describe(buffer, (x.size // x.shape[-1], x.shape[-1]), box)
     factor = SCALE**2 / layer.depth**0.5 * math.log2(math.e)
-    y, factors = Buffer(device, 4 * q.size), upload(device, np.array([factor, SCALE], np.float32))
+    y, factors = (
+        Buffer(device, 4 * q.size),
+        Buffer.holding(device, np.array([factor, SCALE], np.float32)),
+    )
     words = y.address, factors.address, layer.queries, layer.keys
     loaded.launch((layer.queries // config.m, heads, 1), arguments, words)
     device.synchronize()

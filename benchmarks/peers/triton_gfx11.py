@@ -15,7 +15,7 @@ from layers.base import GROUP, Array
 from layers.int4 import Int4Layer
 from lowp_abi import Buffer, Device
 from peers.triton_kernels import compile_source
-from peers.triton_launch import Compiled, Config, Loaded, encode, upload
+from peers.triton_launch import Compiled, Config, Loaded, encode
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def run(device: Device, kernel: Compiled, layer: Int4Layer, m: int) -> Array:
     groups = encode(layer.x, 16, np.stack([scale] if layer.symmetric else [scale, bias], axis=-1))
     weights = (np.swapaxes(part, 1, 2) for part in (halves, groups.reshape(*tiles, -1)))
     x, y = encode(layer.x, 16, layer.activations(m)), Buffer(device, 2 * m * layer.n)
-    buffers = [*(upload(device, part) for part in (x, *weights)), y]
+    buffers = [*(Buffer.holding(device, part) for part in (x, *weights)), y]
     words = [*(buffer.address for buffer in buffers), layer.n, layer.k, m]
     Loaded(device, kernel).launch((tiles[0], -(-m // config.m), 1), [], words)
     device.synchronize()

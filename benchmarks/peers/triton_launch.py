@@ -72,12 +72,6 @@ class Compiled:
         return int(required[1]) if required else 32 * self.config.warps
 
 
-def upload(device: Device, values: Array) -> Buffer:
-    buffer = Buffer(device, values.nbytes)
-    buffer.write(np.ascontiguousarray(values))
-    return buffer
-
-
 def driver_call(device: Device, name: str, *arguments: Any) -> None:
     function = c.CFUNCTYPE(c.c_int)(device.runtime.lowpDriverSymbol(device.handle, name.encode()))
     if status := function(*arguments):
@@ -180,11 +174,11 @@ class Runner:
         self.grid = (layer.n // config.n, -(-self.m // config.m), config.split)
         x, *scales = layer.inputs(m)
         x = encode(E4M3, 8, x) if scales else encode(layer.x, 16, x)
-        self.x = [upload(device, part) for part in (x, *scales)]
+        self.x = [Buffer.holding(device, part) for part in (x, *scales)]
         self.y = Buffer(device, 2 * self.m * layer.n)
         self.scratch = []
         if config.kind not in UNSPLIT:
-            counters = upload(device, np.zeros(self.grid[0] * self.grid[1], np.int32))
+            counters = Buffer.holding(device, np.zeros(self.grid[0] * self.grid[1], np.int32))
             self.scratch = [Buffer(device, 4 * config.split * self.m * layer.n), counters]
 
         self.loaded = Loaded(device, kernel)

@@ -17,7 +17,7 @@ from layers.floats import GLOBAL
 from layers.scaled import ScaledLayer
 from lowp_abi import Buffer, Device
 from peers.triton_kernels import compile_source
-from peers.triton_launch import Compiled, Config, Loaded, describe, encode, upload
+from peers.triton_launch import Compiled, Config, Loaded, describe, encode
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,10 @@ def _pack(layer: ScaledLayer, codes: Array, scale: Array) -> list[Array]:
 def run(device: Device, kernel: Compiled, layer: ScaledLayer, m: int) -> Array:
     loaded, config = Loaded(device, kernel), kernel.config
     tensors = _pack(layer, *layer.x_parts(m)[:2]) + _pack(layer, *layer.parts[:2])
-    buffers, y = [upload(device, tensor) for tensor in tensors], Buffer(device, 2 * m * layer.n)
+    buffers, y = (
+        [Buffer.holding(device, tensor) for tensor in tensors],
+        Buffer(device, 2 * m * layer.n),
+    )
     arguments = []
     for tensor, buffer, box in zip(tensors, buffers, kernel.boxes, strict=True):
         arguments += describe(buffer, tensor.shape, box)

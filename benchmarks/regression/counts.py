@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
 import tempfile
 from collections import Counter
@@ -10,7 +9,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from counting import amd_isa, sass
-from counting.figures import compile_lowp
+from counting.figures import compile_lowp, load_lowp
 from gpu_targets import GPUS
 from lowp_abi import Device, Module, Tensor, is_amd
 from regression import Record
@@ -84,12 +83,10 @@ def _simulate(module: Module, case: Case) -> tuple[Record, Record]:
     return kernels, calls
 
 
-def _count_on_gpu(case: Case, target: str, folder: Path) -> Record:
-    report = compile_lowp(case.source, target, "so", folder / "f.so", "-v")
-    module = Module(Device("sim", target=target), folder / "f.so")
+def _count_on_gpu(case: Case, target: str) -> Record:
+    module, report = load_lowp(Device("sim", target=target), case.source, target)
     kernels, calls = _simulate(module, case)
-    binary = ctypes.string_at(module.descriptor.cubin, module.descriptor.cubin_size)
-    code = amd_isa.disassemble(binary) if is_amd(target) else sass.disassemble(binary)
+    code = (amd_isa if is_amd(target) else sass).disassemble(module.binary)
     usage = r"Function properties for (\S+)\s.*?(\d+) bytes spill stores.*?Used (\d+) registers"
     for name, spills, registers in re.findall(usage, report, re.DOTALL):
         if name in kernels:
@@ -132,5 +129,7 @@ def _count_on_cpu(case: Case, target: str, folder: Path) -> Record:
 
 
 def count(case: Case, target: str) -> Record:
+    if target in GPUS:
+        return _count_on_gpu(case, target)
     with tempfile.TemporaryDirectory() as folder:
-        return (_count_on_gpu if target in GPUS else _count_on_cpu)(case, target, Path(folder))
+        return _count_on_cpu(case, target, Path(folder))

@@ -20,7 +20,7 @@ from programs import Program
 
 import attention
 from counting import sass
-from fp8 import Compiled
+from counting.figures import Compiled
 from lowp_abi import Device
 
 RECIPES = {

@@ -9,7 +9,7 @@ from problem import Problem
 from counting import sass
 from counting.figures import LowpLayer, compile_lowp
 from gpu_targets import AMPERE_TO_HOPPER
-from layers.base import Layer, source
+from layers.base import Layer
 from layers.floats import FORMATS, FloatLayer
 from lowp_abi import Device
 
@@ -86,7 +86,7 @@ def assert_no_spills(text, target, folder):
 @pytest.mark.parametrize("m", [1, 16, 256, None])
 @pytest.mark.parametrize("target", AMPERE_TO_HOPPER)
 def test_no_kernel_spills(target, m, tmp_path):
-    assert_no_spills(source(m, LAYER.n, LAYER.k), target, tmp_path)
+    assert_no_spills(LAYER.source(m), target, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 import fp8
 from counting import sass
+from counting.figures import Compiled
 from layers.blocks import Block
 from layers.pairs import RECIPES, PairLayer
 from lowp_abi import Device
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.xdist_group("fp8")
 
 @pytest.fixture(scope="module")
 def module():
-    return fp8.Compiled(Device("sim"), fp8.LAYER.source(None), "sm_90a")
+    return Compiled(Device("sim"), fp8.LAYER.source(None), "sm_90a")
 
 
 def test_no_kernel_of_the_layer_spills_or_is_serialized(module):
@@ -45,7 +46,7 @@ def test_the_main_loop_is_no_longer_than_that_of_cutlass():
 @pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_90a"])
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_no_recipe_spills_in_a_main_loop(recipe, target):
-    module = fp8.Compiled(Device("sim"), PairLayer(4096, 4096, recipe).source(None), target)
+    module = Compiled(Device("sim"), PairLayer(4096, 4096, recipe).source(None), target)
     kernels = sass.disassemble(module.cubin)
     loops = [kernel.main_loop() for name, kernel in kernels.items() if "matmul" in name]
     assert loops and not any({"LDL", "STL"} & set(loop.histogram) for loop in loops)

@@ -7,9 +7,9 @@ from counting.figures import TritonKernel
 from layers.base import Layer
 from layers.floats import FloatLayer
 from layers.pairs import PairLayer
-from lowp_abi import Device
+from lowp_abi import Buffer, Device
 from peers.triton_kernels import candidates, compile_kernel
-from peers.triton_launch import PAIR_KINDS, Runner, pack, upload
+from peers.triton_launch import PAIR_KINDS, Runner, pack
 
 LAYERS = {
     **dict.fromkeys(["plain", "tuned"], Layer(512, 1024)),
@@ -45,6 +45,6 @@ def test_the_kernels_on_two_fp8_operands(recipe, kind, m, target):
     layer, config, device = PairLayer(256, 512, recipe), candidates(kind, m)[0], Device("sim")
     device.set_options(strict=0)  # Triton lets wgmma read what cp.async wrote with no fence.
     runner = Runner(device, compile_kernel(config, target), layer, m)
-    weights = [upload(device, part) for part in pack(layer, config)]
+    weights = [Buffer.holding(device, part) for part in pack(layer, config)]
     runner.launch(weights)
     np.testing.assert_array_equal(runner.result(), layer.expected(m))
