@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,14 +9,22 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from lowp import _arrays, _recipes
+from lowp._arguments import (
+    find_sizes,
+    list_outs,
+    stored_dtype,
+    to_floats,
+    to_i32,
+    to_number,
+)
 from lowp._arrays import Array
 from lowp._formats import FormatLike, choose
 from lowp._function import Value
 from lowp._ir import F32, Tensor
 from lowp._ops import einsum_options, to_operand
-from lowp._program import Program, check_shape, list_outs, stored_dtype, to_floats, to_i32
+from lowp._program import Program
 from lowp._qtensor import QTensor
-from lowp._types import FLOATS, Sizes, TensorType, to_integer
+from lowp._types import Sizes, TensorType, to_integer
 
 # The labels of a query's axes and of a key's, as `lowp.attention` names them, but for the last.
 _LAYOUTS = {"bhsd": ("bhs", "bgn"), "bshd": ("bsh", "bng"), "thd": ("sh", "ng")}
@@ -37,29 +44,11 @@ def _to_bias(value: object) -> Array:
     return array.reshape((1,) * (4 - array.ndim) + array.shape)
 
 
-def to_number(value: Any, what: str) -> str:
-    is_float = isinstance(value, np.generic) and value.dtype in FLOATS
-    if isinstance(value, bool) or not (is_float or isinstance(value, numbers.Real)):
-        raise TypeError(f"{what} must be a number, not {value!r}")
-    number = value if isinstance(value, int) else float(value)
-    if not abs(number) <= float(np.finfo(F32).max):
-        raise ValueError(f"{what} must be finite in float32, not {value}")
-    return f"{number:.9e}"
-
-
 def _to_window(window: object) -> str:
     if not isinstance(window, tuple | list) or len(window) != 2:
         raise TypeError(f"window must be a pair (left, right), not {window!r}")
     sides = [-1 if side is None else to_integer(side, "a side of window", -1) for side in window]
     return ", ".join(map(str, sides))
-
-
-def _find_sizes(operands: Mapping[str, tuple[str, Value]]) -> dict[str, int]:
-    known = {"_": 1}
-    for name, (term, value) in operands.items():
-        check_shape(value, [known.get(label, label) for label in term], name)
-        known.update(zip(term, value.shape, strict=True))
-    return known
 
 
 def _declare(term: str, sizes: Mapping[str, int]) -> Sizes:
@@ -178,7 +167,7 @@ def attention(
             "_" if size == 1 else c for c, size in zip("bhsn", addends.shape, strict=False)
         )
         operands["bias"] = term, addends
-    sizes = _find_sizes(operands)
+    sizes = find_sizes(operands)
     if layout == "thd" and query_starts is None:
         raise ValueError("the layout 'thd' needs query_starts")
 
@@ -254,7 +243,7 @@ def append(
         "tokens": ("tgd", to_floats(tokens, "tokens")),
         "slots": ("t", places),
     }
-    sizes = _find_sizes(operands)
+    sizes = find_sizes(operands)
     if (last := places.max(initial=-1)) >= (room := sizes["p"] * sizes["r"]):
         raise ValueError(f"slots has {last}, but the cache has only {room} rows")
     program = Program(())

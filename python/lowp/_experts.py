@@ -7,20 +7,21 @@ from typing import cast
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from lowp._arrays import Array
-from lowp._formats import FormatLike, find_format, quantized_type
-from lowp._function import Value
-from lowp._ir import F32
-from lowp._ops import check_dtype, einsum_options, promote_values, result_dtype, to_operand
-from lowp._program import (
-    Program,
+from lowp._arguments import (
     check_shape,
+    find_sizes,
     float_result,
     to_activation,
     to_floats,
     to_indices,
     to_rows,
 )
+from lowp._arrays import Array
+from lowp._formats import FormatLike, find_format, quantized_type
+from lowp._function import Value
+from lowp._ir import F32
+from lowp._ops import check_dtype, einsum_options, promote_values, result_dtype, to_operand
+from lowp._program import Program
 from lowp._qtensor import QTensor
 from lowp._types import FLOATS, Sizes, TensorType, to_mlir
 
@@ -60,16 +61,13 @@ def grouped_einsum(
     options = einsum_options(accumulate, batch_invariant)
     x_labels, w_labels, labels = form.groups()
     clause, group_labels = ("sizes", w_labels[0]) if ids is None else ("ids", labels[:-1])
-    operands: list[tuple[str, str, Value]] = [
-        ("x", x_labels, to_operand(x, "x")),
-        ("w", w_labels, to_operand(w, "w")),
-        (clause, group_labels, to_indices(sizes if ids is None else ids, clause)),
-    ]
-    known: dict[str, int] = {}
-    for name, term, value in operands:
-        check_shape(value, [known.get(label, label) for label in term], name)
-        known.update(zip(term, value.shape, strict=True))
-    promoted = promote_values([value for _, _, value in operands[:2]])
+    operands: dict[str, tuple[str, Value]] = {
+        "x": (x_labels, to_operand(x, "x")),
+        "w": (w_labels, to_operand(w, "w")),
+        clause: (group_labels, to_indices(sizes if ids is None else ids, clause)),
+    }
+    known = find_sizes(operands)
+    promoted = promote_values([operands[name][1] for name in "xw"])
     exact = [promoted] if promoted.name == "int32" else []
     result = result_dtype(dtype, out, F32 if promoted.name == "float64" else promoted)
     check_dtype(result, [*FLOATS, *exact], "the result")
@@ -80,7 +78,8 @@ def grouped_einsum(
 
     program = Program(())
     rows, matrices, groups = (
-        program.add(value, shape(term), weight=name == "w") for name, term, value in operands
+        program.add(value, shape(term), weight=name == "w")
+        for name, (term, value) in operands.items()
     )
     op = (
         f'lowp.grouped_einsum "{form[0]}" {rows.name}, {matrices.name} '

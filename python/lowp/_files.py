@@ -1,4 +1,4 @@
-"""Replaces a file in one step."""
+"""Replaces a file or a folder in one step."""
 
 from __future__ import annotations
 
@@ -11,6 +11,11 @@ from typing import TypeAlias
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
+def draft_beside(target: Path) -> Path:
+    """A new name on the same file system, to write under and then rename."""
+    return target.with_name(f".lowp-{secrets.token_hex(8)}.tmp")
+
+
 def replace_file(path: PathLike, content: bytes) -> None:
     """Whenever the process or the machine stops, the file is the old one or the new one.
 
@@ -20,7 +25,7 @@ def replace_file(path: PathLike, content: bytes) -> None:
     old = target.stat() if target.exists() else None
     if old and not stat.S_ISREG(old.st_mode):
         raise OSError(f"{os.fspath(path)} is not a regular file; give the name of one")
-    draft = target.with_name(f".lowp-{secrets.token_hex(8)}.tmp")
+    draft = draft_beside(target)
     try:
         with open(draft, "xb") as file:
             if old:

@@ -6,13 +6,7 @@ from typing import Any, cast
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from lowp._arrays import Array
-from lowp._formats import FormatLike
-from lowp._function import Value
-from lowp._ir import ACTIVATIONS, F32, Tensor
-from lowp._ops import einsum_options, to_operand
-from lowp._program import (
-    Program,
+from lowp._arguments import (
     check_shape,
     float_result,
     list_outs,
@@ -21,6 +15,12 @@ from lowp._program import (
     to_floats,
     to_rows,
 )
+from lowp._arrays import Array
+from lowp._formats import FormatLike
+from lowp._function import Value
+from lowp._ir import ACTIVATIONS, F32, Tensor
+from lowp._ops import einsum_options, to_operand
+from lowp._program import Program
 from lowp._qtensor import QTensor
 from lowp._types import TensorType
 

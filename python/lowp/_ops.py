@@ -25,6 +25,7 @@ from lowp._qtensor import QTensor, fit_part
 from lowp._types import (
     FLOATS,
     DType,
+    QTensorType,
     TensorType,
     Type,
     describe,
@@ -61,6 +62,13 @@ def given_part(value: object, dtype: DType | None, default: DType, what: str) ->
         to_dtype(array.dtype, f"the dtype of {what}")
         return array
     return _arrays.to_typed_array(value, default if dtype is None else dtype, what)
+
+
+def spread_part(array: Array, role: str, wanted: TensorType, whole: QTensorType) -> Array:
+    """As `fit_part`, but an array of rank 0 serves every block."""
+    if array.ndim == 0:
+        array = np.broadcast_to(array, cast(tuple[int, ...], wanted.shape))
+    return fit_part(array, role, wanted, whole)
 
 
 def quantize(
@@ -129,10 +137,7 @@ def quantize(
 
     values: list[Value] = [x]
     for role, part in given.items():
-        wanted = result.parts()[role]
-        if part.ndim == 0:
-            part = np.broadcast_to(part, cast(tuple[int, ...], wanted.shape))
-        values.append(fit_part(part, role, wanted, result))
+        values.append(spread_part(part, role, result.parts()[role], result))
     if seed is not None:
         bits = to_integer(seed, "the seed", -(2**63), 2**64) % 2**64
         values.append(np.array(bits, np.uint64).view(np.int64))

@@ -6,84 +6,20 @@ from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from lowp import _arrays, _calls
-from lowp._arrays import Array
-from lowp._formats import FormatLike, choose, find_format, quantized_type
+from lowp import _calls
+from lowp._arguments import check_shape, to_floats
+from lowp._formats import FormatLike, find_format, quantized_type
 from lowp._function import Value, call
-from lowp._ir import ACTIVATIONS, F32, Tensor, Writer
-from lowp._ops import check_dtype, given_part, promote_values, result_dtype, to_operand, type_of
-from lowp._qtensor import QTensor, fit_part
-from lowp._types import FLOATS, DType, QTensorType, Sizes
-
-
-def to_floats(value: object, what: str) -> Array:
-    if isinstance(value, QTensor):
-        raise TypeError(f"{what} must be an array of floats here, not a QTensor")
-    if _arrays.is_untyped(value):
-        return _arrays.to_typed_array(value, F32, what)
-    array = _arrays.to_array(value, what)
-    check_dtype(array.dtype, FLOATS, what, "; convert it with astype(np.float32)")
-    return array
-
-
-def to_indices(value: object, what: str) -> Array:
-    array = _arrays.to_array(value, what)
-    check_dtype(array.dtype, [np.dtype(np.int32), np.dtype(np.int64)], what)
-    return array
-
-
-def to_i32(value: object, what: str) -> Array:
-    """Every entry is clamped where it is used, so saturating it changes nothing."""
-    array = to_indices(value, what)
-    limits = np.iinfo(np.int32)
-    return array if array.dtype == np.int32 else array.clip(limits.min, limits.max).astype(np.int32)
-
-
-def to_activation(name: object) -> str:
-    return choose(name, "activation", list(ACTIVATIONS))
-
-
-def to_rows(x: object, *, floats: bool) -> Value:
-    """A layer's input, whose last axis is a row."""
-    value = to_floats(x, "x") if floats else to_operand(x, "x")
-    if value.ndim == 0:
-        raise ValueError("x needs at least one axis")
-    return value
-
-
-def check_shape(value: Value, wanted: Sequence[int | str], what: str) -> None:
-    """A letter in `wanted` is any size."""
-    if len(wanted) != value.ndim or any(
-        size not in (own, str(size)) for size, own in zip(wanted, value.shape, strict=True)
-    ):
-        listed = ", ".join(map(str, wanted)) + "," * (len(wanted) == 1)
-        raise ValueError(f"{what} has the shape {value.shape}, but must have ({listed})")
-
-
-def list_outs(out: object, count: int, complaint: str) -> list[object]:
-    """An entry for each of a call's results."""
-    if out is None:
-        return [None] * count
-    outs = list(out) if isinstance(out, tuple) else [out]
-    if len(outs) != count:
-        raise ValueError(complaint)
-    return outs
-
-
-def float_result(dtype: DTypeLike | None, out: object, *operands: Value) -> DType:
-    promoted = promote_values(operands)
-    chosen = result_dtype(dtype, out, promoted if promoted in FLOATS else F32)
-    return check_dtype(chosen, FLOATS, "the result")
-
-
-def stored_dtype(
-    dtype: DTypeLike | None, format: FormatLike | None, out: object, *operands: Value
-) -> DType:
-    if format is not None and dtype is not None:
-        raise ValueError("give the result a dtype or a format, not both")
-    return float_result(dtype, out, *operands) if format is None else F32
+from lowp._ir import F32, Tensor, Writer
+from lowp._ops import (
+    given_part,
+    spread_part,
+    type_of,
+)
+from lowp._qtensor import QTensor
+from lowp._types import DType, QTensorType, Sizes
 
 
 class Program(Writer):
@@ -162,10 +98,7 @@ class Program(Writer):
         given = given_part(scale, None, type.scale, f"{prefix}scale")
         type = QTensorType(type.shape, type.dtype, type.block, given.dtype)
         whole = type.with_shape(shape or (*self._rows, *type.shape[len(self._rows) :]))
-        wanted = whole.parts()["scale"]
-        if given.ndim == 0:
-            given = np.broadcast_to(given, cast(tuple[int, ...], wanted.shape))
-        given = fit_part(given, f"{prefix}scale", wanted, whole)
+        given = spread_part(given, f"{prefix}scale", whole.parts()["scale"], whole)
         return self.quantize(x, type, self.add(given, type.parts()["scale"].shape))
 
     def run(

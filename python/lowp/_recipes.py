@@ -8,10 +8,11 @@ from typing import cast
 
 import numpy as np
 
+from lowp._arguments import check_shape, to_floats, to_i32
 from lowp._arrays import Array
 from lowp._formats import choose
 from lowp._ir import F32, Tensor, Writer
-from lowp._program import Program, check_shape, to_floats, to_i32
+from lowp._program import Program
 from lowp._types import DType, QTensorType, TensorType, Type, named_dtype
 
 _E4M3, _INT8 = named_dtype("float8_e4m3fn"), named_dtype("int8")

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lowp import _arrays, _calls, _sources
+from lowp._arguments import check_shape
 from lowp._arrays import Array
 from lowp._formats import FORMATS, choose, find_format
 from lowp._function import call
 from lowp._ir import F32
-from lowp._program import check_shape
 from lowp._types import to_integer, to_integers
 
 ALGORITHMS = ("max", "most_recent")

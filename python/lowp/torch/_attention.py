@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from lowp import _recipes
-from lowp._attention import to_number
+from lowp._arguments import to_number
 from lowp._ir import F32, Writer
 from lowp._types import DType, TensorType, Type, named_dtype
 from lowp.torch._attention_backward import attention_backward
+from lowp.torch._dispatch import custom_op, without_gradient
 from lowp.torch._qtensor import QTensor, read_layout
-from lowp.torch._run import custom_op, from_torch, kernels, result_dtype, without_gradient
+from lowp.torch._run import from_torch, kernels, result_dtype
 
 _TERMS = ("bhsd", "bgnd", "bgne")
 

@@ -7,8 +7,8 @@ import math
 import torch
 from torch import Tensor
 
+from lowp.torch._dispatch import custom_op
 from lowp.torch._product import product
-from lowp.torch._run import custom_op
 
 # The logits that are held at a time.
 _MOST_LOGITS = 1 << 26

@@ -17,7 +17,7 @@ from tqdm import tqdm
 from lowp._errors import CheckpointError
 from lowp._files import replace_file
 from lowp.torch._convert import Report, matrix_of, quantize_
-from lowp.torch._experts import PROJECTIONS, QuantizedExperts
+from lowp.torch._experts import PROJECTIONS, QuantizedExperts, matrices_of
 from lowp.torch._quality import perplexity, sample_text, signal_to_noise
 from lowp.torch.checkpoints._checkpoint import Checkpoint
 from lowp.torch.checkpoints._load import load
@@ -108,9 +108,7 @@ def _measure_layers(
         if not isinstance(new, QuantizedExperts):
             errors[name] = signal_to_noise(matrix_of(old), new.weight.dequantize())
             continue
-        for part in PROJECTIONS:
-            exact = getattr(old, part).detach()
-            exact = exact.mT if old.is_transposed else exact
+        for part, exact in zip(PROJECTIONS, matrices_of(old), strict=True):
             errors[f"{name}.{part}"] = signal_to_noise(
                 exact, getattr(new, part).weight.dequantize()
             )

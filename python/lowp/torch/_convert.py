@@ -17,7 +17,12 @@ from torch import Tensor, nn
 
 from lowp._formats import FORMATS, Format, FormatLike
 from lowp._types import FLOATS
-from lowp.torch._experts import PROJECTIONS, QuantizedExperts, is_experts, why_unsupported
+from lowp.torch._experts import (
+    QuantizedExperts,
+    is_experts,
+    matrices_of,
+    why_unsupported,
+)
 from lowp.torch._linear import QuantizedLinear
 from lowp.torch._qtensor import QTensor, quantize, to_format
 from lowp.torch._run import to_torch
@@ -165,11 +170,7 @@ def quantize_(
 
     def convert(name: str, layer: nn.Module) -> nn.Module:
         dtype = next(layer.parameters()).dtype
-        if is_experts(layer):
-            matrices = [getattr(layer, part).detach() for part in PROJECTIONS]
-            matrices = [x.mT if layer.is_transposed else x for x in matrices]
-        else:
-            matrices = [matrix_of(layer)]
+        matrices = matrices_of(layer) if is_experts(layer) else [matrix_of(layer)]
         weights = [quantize_weight(x, format, block) for x in matrices]
         report.converted[name] = str(weights[0].type)
         if is_experts(layer):

@@ -15,9 +15,10 @@ from lowp._errors import CheckpointError, CheckpointWarning, warn
 from lowp._formats import FORMATS
 from lowp._scaling import ALGORITHMS, ScalingState
 from lowp._transformer_engine import import_te_scaling
+from lowp.torch._amax import LARGEST, reduce_amax
+from lowp.torch._dispatch import custom_op
 from lowp.torch._packed import keeping_f32
-from lowp.torch._qtensor import LARGEST, reduce_amax
-from lowp.torch._run import custom_op, kernels
+from lowp.torch._run import kernels
 
 _STATE_VERSION = 1
 _FORMATS = ("fp8_e4m3", "fp8_e5m2")

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from lowp import _ir
 from lowp._formats import FormatLike
 from lowp._types import TensorType
+from lowp.torch._dispatch import without_gradient
 from lowp.torch._linear import linear
 from lowp.torch._packed import PackedModule
 from lowp.torch._qtensor import QTensor, to_format
-from lowp.torch._run import without_gradient
 
 PROJECTIONS = ("gate_up_proj", "down_proj")
 
@@ -20,6 +20,12 @@ PROJECTIONS = ("gate_up_proj", "down_proj")
 def is_experts(module: nn.Module) -> bool:
     """Whether it is one of transformers' modules that hold all experts' matrices in one tensor."""
     return all(hasattr(module, name) for name in ("_apply_gate", "is_transposed", "has_gate"))
+
+
+def matrices_of(experts: nn.Module) -> list[Tensor]:
+    """Those of `PROJECTIONS`, as (experts, N, K)."""
+    matrices = [getattr(experts, part).detach() for part in PROJECTIONS]
+    return [x.mT if experts.is_transposed else x for x in matrices]
 
 
 def why_unsupported(experts: nn.Module) -> str | None:

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from lowp import _ir
 from lowp._formats import FormatLike
 from lowp._types import TensorType
+from lowp.torch._dispatch import custom_op, is_unwatched
 from lowp.torch._packed import PackedModule, find_kernels
 from lowp.torch._product import product
 from lowp.torch._qtensor import QTensor, to_format
-from lowp.torch._run import custom_op, from_torch, is_unwatched
+from lowp.torch._run import from_torch
 
 
 def to_rows(x: Tensor) -> Tensor:

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from lowp import _ir
 from lowp._formats import Format, choose
+from lowp.torch._amax import shared_scale
 from lowp.torch._convert import swap_layers
+from lowp.torch._dispatch import without_gradient
 from lowp.torch._linear import QuantizedLinear, linear, to_rows
-from lowp.torch._qtensor import shared_scale
-from lowp.torch._run import without_gradient
 
 
 class _Shard(QuantizedLinear):

@@ -10,7 +10,8 @@ from torch import Tensor
 from lowp import _products
 from lowp._formats import FORMATS
 from lowp._types import TensorType
-from lowp.torch._run import custom_op, from_torch, kernels
+from lowp.torch._dispatch import custom_op
+from lowp.torch._run import from_torch, kernels
 
 # Rounding a scale up keeps a gradient's largest elements from saturating.
 _FORMATS = {**FORMATS, "": None, "mxfp8": dataclasses.replace(FORMATS["mxfp8"], rule="rceil")}

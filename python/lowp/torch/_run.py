@@ -1,19 +1,18 @@
-"""Runs compiled functions on tensors where they lie, and makes custom ops of such calls."""
+"""Runs compiled functions on tensors where they lie."""
 
 from __future__ import annotations
 
 import functools
 import mmap
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils.dlpack import to_dlpack
 
 from lowp import _calls
@@ -24,7 +23,6 @@ from lowp._types import DType, QTensorType, Type, bit_width, to_dtype
 if TYPE_CHECKING:
     from lowp._native import View
 
-_library = torch.library.Library("lowp", "DEF")
 _simulated: ContextVar[str | None] = ContextVar("simulated", default=None)
 _SMALL_WORKSPACE = 1 << 18
 
@@ -37,41 +35,6 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
-
-
-def is_unwatched(x: Tensor) -> bool:
-    """Whether an op on it may skip the dispatcher, since nothing traces or wraps it."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode():
-        return False
-    return type(x) is Tensor and not (x.is_meta or x.is_neg())
-
-
-def custom_op(schema: str, fake: Callable[..., object]) -> Callable[[Callable[..., Any]], Any]:
-    """`torch.library.custom_op` would add more time to a call than a small layer takes."""
-
-    def define(body: Callable[..., Any]) -> Any:
-        name = _library.define(schema, tags=(torch.Tag.flexible_layout,))
-        _library.impl(name, body, "CompositeExplicitAutograd")
-        torch.library.register_fake(f"lowp::{name}", fake, lib=_library)
-        return getattr(torch.ops.lowp, name).default
-
-    return define
-
-
-class _Inference(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, compute: Callable[[Tensor], Tensor], what: str) -> Tensor:
-        ctx.what = what
-        return compute(x)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Tensor:
-        raise NotImplementedError(f"no gradient passes {ctx.what}; use torch.no_grad()")
-
-
-def without_gradient(compute: Callable[[Tensor], Tensor], x: Tensor, what: str) -> Tensor:
-    """A backward pass that reaches the result fails, and does not just stop there."""
-    return _Inference.apply(x, compute, what) if torch.is_grad_enabled() else compute(x)
 
 
 @functools.cache

@@ -11,12 +11,13 @@ from torch import Tensor, nn
 
 from lowp._errors import warn
 from lowp._formats import choose
+from lowp.torch._amax import find_amax, scale_for
 from lowp.torch._attention import attend
 from lowp.torch._convert import Report, find_layers, swap_layers
 from lowp.torch._delayed import DelayedScaling, record_amax, translate_extra_state
 from lowp.torch._linear import to_rows
 from lowp.torch._product import product
-from lowp.torch._qtensor import QTensor, find_amax, quantize, scale_for
+from lowp.torch._qtensor import QTensor, quantize
 from lowp.torch._run import check_features, result_dtype
 
 # For each recipe, the formats of a layer's input, weight and output gradient.

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from lowp._errors import CheckpointError, CheckpointWarning, warn
 from lowp._files import PathLike
 from lowp.torch._convert import children_read_by, is_conv1d, matrix_of
-from lowp.torch._experts import PROJECTIONS, QuantizedExperts, is_experts
+from lowp.torch._experts import PROJECTIONS, QuantizedExperts, is_experts, matrices_of
 from lowp.torch._linear import QuantizedLinear
 from lowp.torch._qtensor import QTensor, write_layout
 from lowp.torch.checkpoints._checkpoint import Checkpoint
@@ -203,11 +203,8 @@ class _Loader:
             )
         else:
             return
-        for part, weight in zip(PROJECTIONS, weights, strict=True):
-            own = getattr(module, part)
-            self.check_shape(
-                f"{key}.{part}", weight.shape, (own.mT if module.is_transposed else own).shape
-            )
+        for part, weight, own in zip(PROJECTIONS, weights, matrices_of(module), strict=True):
+            self.check_shape(f"{key}.{part}", weight.shape, own.shape)
         weights = [weight.to(self.device) for weight in weights]
         self.model.set_submodule(
             key, QuantizedExperts(module, *weights, dtype=self.dtype, activations=formats.pop())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import json
-import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +16,7 @@ from torch import Tensor, nn
 from transformers.core_model_loading import revert_weight_conversion
 
 from lowp._errors import CheckpointError, CheckpointWarning, warn
-from lowp._files import PathLike
+from lowp._files import PathLike, draft_beside
 from lowp.torch._convert import is_conv1d
 from lowp.torch._experts import QuantizedExperts
 from lowp.torch._linear import QuantizedLinear
@@ -141,7 +140,7 @@ def save(
     quantization, state = _write(model)
     _warn_of_other_readers(model)
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".lowp-{secrets.token_hex(8)}.tmp")
+    draft = draft_beside(target)
     try:
         model.save_pretrained(draft, state_dict=state, max_shard_size=max_shard_size)
         config = json.loads((draft / "config.json").read_bytes()) | {
