@@ -8,11 +8,13 @@ import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from harness import ROOT
+from harness.checkpoints import PAST_CHECKPOINT_LIMITS, Writer
 from harness.tables import Manual, Table
 
 MEMORY_CAP, MOST_CPU_SECONDS = 1 << 30, 60
@@ -145,20 +147,14 @@ class Outcome:
     megabytes: float
 
 
-def compile_text(text: str | int, *flags: str, capped: bool = False) -> Outcome:
+def _run(command: list[str], folder: str, capped: bool) -> Outcome:
     def restrict() -> None:
         resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS,) * 2)
         if capped:  # Each thread reserves address space that it never uses, so there are two.
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
             resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP,) * 2)
 
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as errors:
-        source = Path(folder, "f.mlir")
-        source.write_text(text if isinstance(text, str) else "")
-        if isinstance(text, int):
-            os.truncate(source, text)
-        command = [str(ROOT / "build/bin/lowp-compile"), "f.mlir", "--target=sm_80", "-o", "out"]
-        command += flags
+    with tempfile.TemporaryFile("w+") as errors:
         child = subprocess.Popen(command, cwd=folder, stderr=errors, preexec_fn=restrict)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
@@ -167,13 +163,55 @@ def compile_text(text: str | int, *flags: str, capped: bool = False) -> Outcome:
         return Outcome(child.returncode, errors.read(2000), seconds, usage.ru_maxrss / 1024)
 
 
-def refusals() -> Table:
-    outcomes = {name: compile_text(make(), capped=True) for name, (make, _) in PAST_LIMITS.items()}
-    for name, outcome in outcomes.items():
-        if outcome.status != 1 or PAST_LIMITS[name][1] not in outcome.errors:
+def compile_text(text: str | int, *flags: str, capped: bool = False) -> Outcome:
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "f.mlir")
+        source.write_text(text if isinstance(text, str) else "")
+        if isinstance(text, int):
+            os.truncate(source, text)
+        command = [str(ROOT / "build/bin/lowp-compile"), "f.mlir", "--target=sm_80", "-o", "out"]
+        return _run([*command, *flags], folder, capped)
+
+
+IMPORT = """
+import lowp, sys, time
+start = time.process_time()
+try:
+    lowp.import_te_scaling("f.pt")
+except lowp.CheckpointError as error:
+    sys.exit(f"error: {error}")
+finally:
+    with open("seconds", "w") as file:
+        print(time.process_time() - start, file=file)
+"""
+
+
+def import_checkpoint(write: Writer) -> Outcome:
+    """Under the cap. The time is that of the call, without Python's start."""
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder, "f.pt"))
+        outcome = _run([sys.executable, "-c", IMPORT], folder, capped=True)
+        timed = Path(folder, "seconds")
+        return replace(outcome, seconds=float(timed.read_text())) if timed.exists() else outcome
+
+
+def _slowest(
+    past: Mapping[str, tuple[Any, str]], attempt: Callable[[Any], Outcome]
+) -> dict[str, str | int | float]:
+    seconds = {}
+    for name, (make, words) in past.items():
+        outcome = attempt(make)
+        if outcome.status != 1 or words not in outcome.errors:
             sys.exit(f"error: {name} is not refused: {outcome.errors}")
-    slowest = max(outcomes, key=lambda name: outcomes[name].seconds)
-    return [{"Inputs": len(outcomes), "Slowest": slowest, "Seconds": outcomes[slowest].seconds}]
+        seconds[name] = outcome.seconds
+    slowest = max(seconds, key=seconds.__getitem__)
+    return {"Inputs": len(seconds), "Slowest": slowest, "Seconds": seconds[slowest]}
+
+
+def refusals() -> Table:
+    programs = _slowest(PAST_LIMITS, lambda make: compile_text(make(), capped=True))
+    checkpoints = _slowest(PAST_CHECKPOINT_LIMITS, import_checkpoint)
+    return [{"Of": "Programs", **programs}, {"Of": "Checkpoints", **checkpoints}]
 
 
 def growth() -> Table:

@@ -1,4 +1,4 @@
-"""What the scripts share: the repository's root, tables for the manual, and a timer."""
+"""What the scripts share: the repository's root, the manual's tables, a timer and test files."""
 
 from pathlib import Path
 

@@ -13,7 +13,9 @@ import pytest
 import safetensors.numpy
 
 import lowp
+from harness import checkpoints
 from lowp import CheckpointError, CheckpointWarning, ScalingState
+from lowp._pickles import Call, dump
 
 INPUTS = Path(__file__).parent / "Inputs"
 GENERATIONS = ["0.1", "0.3", "0.3-unzipped", "0.6", "0.12", "1.6", "1.14", "2.0", "2.21"]
@@ -228,6 +230,40 @@ def test_nesting_and_sharing_are_bounded(tmp_path):
     (tmp_path / "state").write_bytes(zipped({"a/data.pkl": b"]" * 5000 + b"a" * 4999 + b"."}))
     with pytest.raises(CheckpointError, match="nests more than 32 deep"):
         lowp.import_te_scaling(tmp_path / "state")
+
+
+@pytest.mark.parametrize("size", [0, 127, 128, 300, 1 << 20])
+@pytest.mark.parametrize("protocol", [0, 2, 4])
+def test_instructions_are_counted_past_any_argument(monkeypatch, protocol, size):
+    """A scan that lost its place would stop at one of the dots, or count the others."""
+    monkeypatch.setattr("lowp._budget._MOST_IN_PICKLE", 1000)
+    start = pickle.dumps("." * size, protocol)[:-1] + pickle.dumps("N" * size, protocol)[:-1]
+    with pytest.warns(CheckpointWarning, match="no state"):
+        lowp.import_te_scaling(as_entry(start + checkpoints.idle_pickle(500)))
+    with pytest.raises(CheckpointError, match="instructions in one pickle"):
+        lowp.import_te_scaling(as_entry(start + checkpoints.idle_pickle(1100)))
+
+
+def test_a_tensors_own_pickles_are_short():
+    blob = checkpoints.idle_pickle(1 << 23)
+    storage = Call("torch.storage._load_from_bytes", (blob,))
+    tensor = Call("torch._utils._rebuild_tensor_v2", (storage, 0, (1,), (1,)))
+    with pytest.raises(CheckpointError, match="cut short or damaged"):
+        lowp.import_te_scaling(as_entry(dump({"scale_fwd": tensor}, 3)))
+
+
+def test_only_pytorchs_compressions_are_read(tmp_path):
+    (tmp_path / "state").write_bytes(checkpoints.zipped({"data.pkl": b"N."}, zipfile.ZIP_BZIP2))
+    with pytest.raises(CheckpointError, match="data.pkl has an unknown compression"):
+        lowp.import_te_scaling(tmp_path / "state")
+
+
+@pytest.mark.slow
+def test_a_module_for_each_expert_of_a_large_model_is_within_the_limits(tmp_path):
+    count = 48 * 128 * 3
+    payload = records(INPUTS / "te/2.21.pt")["2.21/data/2"]
+    (tmp_path / "state").write_bytes(checkpoints.in_tensors(count, payload))
+    assert len(lowp.import_te_scaling(tmp_path / "state")) == 2 * count
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)

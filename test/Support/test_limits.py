@@ -5,7 +5,18 @@ import subprocess
 import pytest
 
 from harness import ROOT
-from limits import GROWING, PAST_LIMITS, ROW, aliases, compile_text, function, sum_of_many, tanh_of
+from harness.checkpoints import PAST_CHECKPOINT_LIMITS
+from limits import (
+    GROWING,
+    PAST_LIMITS,
+    ROW,
+    aliases,
+    compile_text,
+    function,
+    import_checkpoint,
+    sum_of_many,
+    tanh_of,
+)
 
 TANH = tanh_of(ROW)
 
@@ -17,6 +28,14 @@ def test_past_a_limit(name):
     assert outcome.status == 1
     assert words in outcome.errors.partition("error: ")[2].splitlines()[0]
     assert "f.mlir" in outcome.errors
+
+
+@pytest.mark.parametrize("name", PAST_CHECKPOINT_LIMITS)
+def test_a_checkpoint_past_a_limit(name):
+    write, words = PAST_CHECKPOINT_LIMITS[name]
+    outcome = import_checkpoint(write)
+    assert outcome.status == 1
+    assert words in outcome.errors.partition("error: f.pt: ")[2]
 
 
 @pytest.mark.parametrize(
