@@ -69,9 +69,24 @@ def tanh_of(type: str) -> str:
     return function(f"%y = math.tanh %x : {type}", type)
 
 
+def bytecode(text: str) -> bytes:
+    """What the stock mlir-opt writes, given the stack that it needs."""
+    return subprocess.run(
+        ["mlir-opt-22", "--emit-bytecode", "--mlir-disable-threading"],
+        input=text.encode(),
+        capture_output=True,
+        check=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (MEMORY_CAP,) * 2),
+    ).stdout
+
+
+def with_attribute(value: str) -> str:
+    return tanh_of(ROW).replace("{", f"attributes {{a = {value}}} {{")
+
+
 NESTING = "nest deeper than the limit of 2000"
-# The text, or the size of a file of zeros, and the words that refuse it.
-PAST_LIMITS: dict[str, tuple[Callable[[], str | int], str]] = {
+# The text or bytecode, or the size of a file of zeros, and the words that refuse it.
+PAST_LIMITS: dict[str, tuple[Callable[[], str | bytes | int], str]] = {
     "file size": (lambda: 9 << 30, "larger than the limit of 8 GiB"),
     "brackets": (lambda: "#a = " + "[" * MANY, "nest deeper than the limit of 200"),
     "attribute aliases": (lambda: aliases("#", "[1]", "[^]", MANY), NESTING),
@@ -89,10 +104,26 @@ PAST_LIMITS: dict[str, tuple[Callable[[], str | int], str]] = {
     "result number": (lambda: function(f"%y = math.tanh %z#2000000000 : {ROW}"), "limit of 99999"),
     "rank": (lambda: tanh_of(f"tensor<{'?x' * 9}f32>"), "more than 8 axes"),
     "axis": (lambda: tanh_of(f"tensor<{2**31}xf32>"), "2^31 elements or more"),
-    "equation": (lambda: einsum("i" + " " * MANY), "256"),
-    "einsum operands": (lambda: einsum(",".join("i" * 9) + "->i", 9), "8"),
+    "equation": (lambda: einsum("i" + " " * MANY), "above the limit of 256"),
+    "einsum operands": (lambda: einsum(",".join("i" * 9) + "->i", 9), "but takes 1 to 8"),
     "inlined ops": (doubling_calls, "more than 200000 ops"),
     "kernel parameters": (lambda: sum_of_many(110), "past the limit of 4352"),
+    "regions in bytecode": (
+        lambda: bytecode("module {" * 3000 + "}" * 3000),
+        "nest deeper than the limit of 200",
+    ),
+    "attributes in bytecode": (
+        lambda: bytecode(aliases("#", "[1]", "[^]", MANY) + with_attribute(f"#a{MANY}")),
+        NESTING,
+    ),
+    "doubling in bytecode": (
+        lambda: bytecode(aliases("#", "[1]", "[^, ^]", 60) + with_attribute("#a60")),
+        "16 MiB more than",
+    ),
+    "divisions in bytecode": (
+        lambda: bytecode(with_attribute(f"affine_map<(d)[s] -> (d{' floordiv s' * 2500})>")),
+        NESTING,
+    ),
 }
 
 
@@ -163,12 +194,14 @@ def _run(command: list[str], folder: str, capped: bool) -> Outcome:
         return Outcome(child.returncode, errors.read(2000), seconds, usage.ru_maxrss / 1024)
 
 
-def compile_text(text: str | int, *flags: str, capped: bool = False) -> Outcome:
+def compile_text(text: str | bytes | int, *flags: str, capped: bool = False) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "f.mlir")
-        source.write_text(text if isinstance(text, str) else "")
         if isinstance(text, int):
+            source.touch()
             os.truncate(source, text)
+        else:
+            source.write_bytes(text.encode() if isinstance(text, str) else text)
         command = [str(ROOT / "build/bin/lowp-compile"), "f.mlir", "--target=sm_80", "-o", "out"]
         return _run([*command, *flags], folder, capped)
 

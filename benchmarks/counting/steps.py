@@ -54,8 +54,11 @@ def roles(kernel: sass.Kernel, computing: int, async_bytes: int) -> list[Role]:
 
     `computing` warps hold the sums. A loop of `cp.async` copies `async_bytes` in each trip.
     """
+    loops = kernel.mma_loops((BY_EACH | BY_ONE) - {"BAR", "UTCBAR"})
+    # lowp has a second loop of MMAs, which also stores, for a weight with negative scales.
+    usual = [loop for loop in loops if not (loop.mmas and loop.count({"STS"}))]
     found = []
-    for loop in kernel.mma_loops((BY_EACH | BY_ONE) - {"BAR", "UTCBAR"}):
+    for loop in usual if any(loop.mmas for loop in usual) else loops:
         warps = _warps(loop, computing, async_bytes)
         first, other = (shortest_trip(kernel, loop, ops) for ops in (BY_EACH | BY_ONE, BY_EACH))
         found.append(Role(loop, warps, first + (warps - 1) * other))

@@ -16,6 +16,15 @@ using namespace lowp;
 /// Sixteen times the usual, of which only what is used takes memory.
 static constexpr unsigned kReaderStackBytes = 128 << 20;
 
+/// MLIR's reader tries a deep attribute again and again, in quadratic time.
+/// These many attempts are enough for several that are at the limit.
+static constexpr size_t kSpareAttempts = 2 << 20, kAttemptsPerByte = 4;
+
+static std::string describeDeepParts() {
+  return "types or attributes nest deeper than the limit of " +
+         std::to_string(kMaxDepth);
+}
+
 namespace {
 /// Walks a module, but never deeper than the limits.
 class NestingCheck {
@@ -86,8 +95,7 @@ private:
       known[node.getAsOpaquePointer()] = extent;
     }
     if (above + extent.depth > kMaxDepth)
-      problem = "types or attributes nest deeper than the limit of " +
-                std::to_string(kMaxDepth);
+      problem = describeDeepParts();
     else if (extent.length > longest)
       problem = "written out, a type or an attribute is past the limit of " +
                 std::to_string(kMaxAliasGrowth >> 20) +
@@ -107,21 +115,38 @@ readWithinLimits(const std::shared_ptr<llvm::SourceMgr> &files,
                  MLIRContext &context, std::string &problem) {
   const llvm::MemoryBuffer &file =
       *files->getMemoryBuffer(files->getMainFileID());
+  const ParserConfig config(&context, /*verifyAfterParse=*/false);
+  size_t attempts = kSpareAttempts + (kAttemptsPerByte * file.getBufferSize());
+  auto attempt = [&] {
+    if (attempts == 0)
+      problem = describeDeepParts();
+    else
+      --attempts;
+    return success(problem.empty());
+  };
+  config.getBytecodeReaderConfig().attachAttributeCallback(
+      [&](DialectBytecodeReader &, StringRef, Attribute &) {
+        return attempt();
+      });
+  config.getBytecodeReaderConfig().attachTypeCallback(
+      [&](DialectBytecodeReader &, StringRef, Type &) { return attempt(); });
+
   OwningOpRef<ModuleOp> module;
   llvm::thread(std::optional(kReaderStackBytes), [&] {
-    module = parseSourceFile<ModuleOp>(
-        files, ParserConfig(&context, /*verifyAfterParse=*/false));
+    module = parseSourceFile<ModuleOp>(files, config);
     if (!module)
       return;
     NestingCheck check(file.getBufferSize());
     check.visit(*module);
-    if (check.problem.empty())
+    problem = check.problem;
+    if (problem.empty())
       return;
-    problem = (file.getBufferIdentifier() + ": " + check.problem).str();
     // From the inside out, or each level would walk all those in it again.
     (*module)->dropAllReferences();
     module.release()->walk([](Operation *op) { op->erase(); });
   }).join();
+  if (!problem.empty())
+    problem = (file.getBufferIdentifier() + ": " + problem).str();
   return module;
 }
 

@@ -9,7 +9,7 @@ from block_scaled import FORMATS, SHARED_BYTES, lowp_figures, triton_figures
 pytestmark = pytest.mark.xdist_group("block_scaled")
 CASES = list(product(SHARED_BYTES, FORMATS, (False, True)))
 QUICK = ("sm_120a", "mxfp8", False)
-LOSSES = [*(("sm_100a", name, False) for name in FORMATS), ("sm_100a", "nvfp4", True)]
+LOSSES = [("sm_100a", name, False) for name in FORMATS]
 loses = pytest.mark.xfail(strict=True, raises=AssertionError, reason="Triton issues less")
 
 

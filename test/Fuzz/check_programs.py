@@ -16,11 +16,11 @@ TARGETS = ("cpu", *GPUS)
 MOST_SECONDS = 300
 
 
-def check(seed, target, folder):
+def check(seed, target, folder, build=BUILD):
     """Empty if it passes. Otherwise what went wrong, and a command that shows it again."""
     program, path = Program(seed), folder / f"{seed}-{target}.mlir"
     path.write_text(text := str(program))
-    command = [BUILD / "bin/lowp-run", path, f"--target={target}", f"--seed={seed}", "--check"]
+    command = [build / "bin/lowp-run", path, f"--target={target}", f"--seed={seed}", "--check"]
     command += [f"--size={program.rows}"] * ("?" in text) + ["--device=sim"] * (target != "cpu")
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=MOST_SECONDS)
@@ -40,12 +40,13 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--target", nargs="+", default=TARGETS)
     parser.add_argument("--each", type=int, help="how many targets get a program (default: all)")
+    parser.add_argument("--build", type=Path, default=BUILD, help="the folder of a build")
     options = parser.parse_args()
     targets, folder = options.target, BUILD / "fuzz/programs"
     folder.mkdir(parents=True, exist_ok=True)
     each = min(options.each or len(targets), len(targets))
     jobs = [
-        (seed, targets[(seed * each + at) % len(targets)], folder)
+        (seed, targets[(seed * each + at) % len(targets)], folder, options.build)
         for seed in range(options.first, options.first + options.count)
         for at in range(each)
     ]

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+import lowp
 from harness import ROOT
 from harness.checkpoints import PAST_CHECKPOINT_LIMITS
 from limits import (
@@ -11,11 +12,13 @@ from limits import (
     PAST_LIMITS,
     ROW,
     aliases,
+    bytecode,
     compile_text,
     function,
     import_checkpoint,
     sum_of_many,
     tanh_of,
+    with_attribute,
 )
 
 TANH = tanh_of(ROW)
@@ -41,7 +44,7 @@ def test_a_checkpoint_past_a_limit(name):
 @pytest.mark.parametrize(
     "text",
     [
-        aliases("#", "[1]", "[^]", 1990) + TANH.replace("{", "attributes {a = #a1990} {"),
+        aliases("#", "[1]", "[^]", 1990) + with_attribute("#a1990"),
         aliases("#", "loc(unknown)", 'loc("n"(^))', 990) + TANH + "loc(#a990)",
         f"#m = affine_map<(d) -> ({'-' * 1990}d)>\n{TANH}",
         f"#c = dense<{[-1] * 5000}> : tensor<5000xi32>\n{TANH}",
@@ -75,6 +78,20 @@ def test_within_the_limits(text):
     assert outcome.status == 0, outcome.errors
     command = [ROOT / "build/bin/lowp-opt", "-o", "/dev/null", "--mlir-print-debuginfo"]
     subprocess.run(command, input=text, text=True, check=True)
+
+
+def test_bytecode_within_the_limits():
+    deep = bytecode(aliases("#", "[1]", "[^]", 1990) + with_attribute("#a1990"))
+    outcome = compile_text(deep, capped=True)
+    assert outcome.status == 0, outcome.errors
+
+
+def test_every_reader_of_bytecode_has_the_limits():
+    make, words = PAST_LIMITS["regions in bytecode"]
+    done = subprocess.run([ROOT / "build/bin/lowp-opt"], input=make(), capture_output=True)
+    assert (done.returncode, words in done.stderr.decode()) == (1, True)
+    with pytest.raises(lowp.CompileError, match=words):
+        lowp.compile(make())
 
 
 def test_an_endless_stream_of_zeros():

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-import lowp
-from lowp import _calls
+from lowp import _calls, _native
 
 ROOT = Path(__file__).resolve().parents[2]
 LAYER = ROOT / "examples/quantize.mlir"
@@ -26,3 +25,15 @@ def test_a_missing_linker_is_named(tmp_path, target, emit, remedy):
     assert done.returncode == 1
     assert remedy in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_an_old_ptxas_leaves_the_ptx_to_the_driver(tmp_path):
+    ptxas = tmp_path / "ptxas"
+    ptxas.write_text("#!/bin/sh\necho 'fatal : Unsupported .version 8.7'\nexit 255\n")
+    ptxas.chmod(0o755)
+    on_no_device = _calls._PLACEMENTS.index("none")
+    status, reported, program = _native.compile(
+        LAYER.read_bytes(), "sm_120a", None, on_no_device, b"", bytes(ptxas), b""
+    )
+    assert (status, program is None) == (0, False)
+    assert any("is too old for sm_120a" in message for _, message, *_ in reported)

@@ -121,9 +121,13 @@ def test_nvfp4_scales_may_be_negative_or_nan(build, target, marked):
 def test_prepare_finds_a_weights_only_sign(build, target, place):
     """x comes from a rule, so with no sign in the weight no step is tested."""
     rng = np.random.default_rng(0)
-    x, w = (f"!lowp.qtensor<{n}x320xf4E2M1FN, block = [1, 16], scale = f8E4M3FN, global = f32>" for n in (40, 140))
+    x, w = (
+        f"!lowp.qtensor<{n}x320xf4E2M1FN, block = [1, 16], scale = f8E4M3FN, global = f32>"
+        for n in (40, 140)
+    )
     program = build(
-        f"""func.func @main(%h: tensor<40x320xf32>, %w: {w} {{lowp.weight}}) -> tensor<40x140xf32> {{
+        f"""
+        func.func @main(%h: tensor<40x320xf32>, %w: {w} {{lowp.weight}}) -> tensor<40x140xf32> {{
           %x = lowp.quantize %h rule(nvfp4) : tensor<40x320xf32> -> {x}
           %y = lowp.einsum "mk,nk->mn" %x, %w : ({x}, {w}) -> tensor<40x140xf32>
           return %y : tensor<40x140xf32>
