@@ -49,16 +49,19 @@ def _warps(loop: sass.Loop, computing: int, async_bytes: int) -> int:
     return -(-async_bytes // (4 * sum(widths))) if widths else 1
 
 
+def usual(loops: list[sass.Loop]) -> list[sass.Loop]:
+    """Without the copy of a `tcgen05` loop that lowp makes for a weight with negative scales."""
+    kept = [loop for loop in loops if not (loop.count({"UTCOMMA"}) and loop.count({"STS"}))]
+    return kept if any(loop.mmas for loop in kept) else loops
+
+
 def roles(kernel: sass.Kernel, computing: int, async_bytes: int) -> list[Role]:
     """Each loop over K.
 
     `computing` warps hold the sums. A loop of `cp.async` copies `async_bytes` in each trip.
     """
-    loops = kernel.mma_loops((BY_EACH | BY_ONE) - {"BAR", "UTCBAR"})
-    # lowp has a second loop of MMAs, which also stores, for a weight with negative scales.
-    usual = [loop for loop in loops if not (loop.mmas and loop.count({"STS"}))]
     found = []
-    for loop in usual if any(loop.mmas for loop in usual) else loops:
+    for loop in usual(kernel.mma_loops((BY_EACH | BY_ONE) - {"BAR", "UTCBAR"})):
         warps = _warps(loop, computing, async_bytes)
         first, other = (shortest_trip(kernel, loop, ops) for ops in (BY_EACH | BY_ONE, BY_EACH))
         found.append(Role(loop, warps, first + (warps - 1) * other))

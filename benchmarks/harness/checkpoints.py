@@ -60,11 +60,14 @@ def _file(make: Callable[[], bytes]) -> Writer:
     return lambda path: path.write_bytes(make())
 
 
-def _safetensors(path: Path, size: int = 1 << 27) -> None:
-    entry = {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}
-    header = json.dumps({"a._extra_state": entry}).encode()
-    path.write_bytes(len(header).to_bytes(8, "little") + header)
-    os.truncate(path, 8 + len(header) + size)
+def _safetensors(dtype: str, count: int, size: int) -> Writer:
+    def write(path: Path) -> None:
+        entry = {"dtype": dtype, "shape": [count], "data_offsets": [0, size]}
+        header = json.dumps({"a._extra_state": entry}).encode()
+        path.write_bytes(len(header).to_bytes(8, "little") + header)
+        os.truncate(path, 8 + len(header) + size)
+
+    return write
 
 
 ONE = "limit of 2^22 instructions in one pickle"
@@ -89,7 +92,7 @@ PAST_CHECKPOINT_LIMITS: dict[str, tuple[Writer, str]] = {
     "state": (_file(lambda: modules(33, tensor(1 << 26))), STATE),
     "history": (_file(lambda: modules(1, {"amax_history_fwd": tensor(1 << 30, "Float")})), STATE),
     "module": (_file(lambda: modules(1, tensor(1 << 30))), MODULE),
-    "module in safetensors": (_safetensors, MODULE),
+    "module in safetensors": (_safetensors("U8", 1 << 27, 1 << 27), MODULE),
     "modules": (_file(lambda: modules((1 << 16) + 1, None)), "limit of 2^16 modules"),
     "records": (_file(lambda: directory((1 << 17) + 1)), DIRECTORY),
     "directory": (_file(lambda: directory(300, 60_000)), DIRECTORY),

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Container
 from pathlib import Path
 
-from counting import amd_isa, sass
+from counting import amd_isa, sass, steps
 from counting.figures import compile_lowp, load_lowp
 from gpu_targets import GPUS
 from lowp_abi import Device, Module, Tensor, is_amd
@@ -41,7 +41,7 @@ X86_PRODUCTS = _Matches(r"v(fmadd|pdpbusd|pmaddubsw|dpbf16ps)")
 def _describe_code(kernel: sass.Kernel, products: Container[str]) -> Record:
     """Its main loop, or all of it if it has no loop of products."""
     code = [one for one in kernel.code if one.opcode not in ("NOP", "s_code_end")]
-    loops = kernel.mma_loops(products)
+    loops = steps.usual(kernel.mma_loops(products))
     body = loops[0].body if loops else code
     opcodes = sorted(Counter(one.opcode for one in body).items())
     listed = " ".join(f"{opcode}:{count}" for opcode, count in opcodes)

@@ -1,5 +1,4 @@
-//===- DeviceCompile.cpp - From a parsed function to an executor of kernels
-//-===//
+//===- DeviceCompile.cpp - From a parsed function to its kernels ----------===//
 
 #include "Cache.h"
 #include "Device.h"

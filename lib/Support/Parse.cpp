@@ -119,7 +119,7 @@ readWithinLimits(const std::shared_ptr<llvm::SourceMgr> &files,
   size_t attempts = kSpareAttempts + (kAttemptsPerByte * file.getBufferSize());
   auto attempt = [&] {
     if (attempts == 0)
-      problem = describeDeepParts();
+      problem = describeDeepParts() + ", or more than a few come near it";
     else
       --attempts;
     return success(problem.empty());
@@ -164,19 +164,29 @@ lowp::parseSource(const std::shared_ptr<llvm::SourceMgr> &files,
   return module;
 }
 
-llvm::Error lowp::checkBytecodeLimits(llvm::MemoryBufferRef file,
-                                      const DialectRegistry &registry) {
+llvm::Error lowp::rehearseBytecode(llvm::MemoryBufferRef file,
+                                   const DialectRegistry &registry) {
   if (!isBytecode(file))
     return llvm::Error::success();
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.allowUnregisteredDialects();
-  context.getDiagEngine().registerHandler([](Diagnostic &) {});
+  std::string firstError;
+  context.getDiagEngine().registerHandler([&](Diagnostic &diagnostic) {
+    if (firstError.empty() &&
+        diagnostic.getSeverity() == DiagnosticSeverity::Error)
+      firstError = diagnostic.str();
+  });
   auto files = std::make_shared<llvm::SourceMgr>();
   files->AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(file, /*RequiresNullTerminator=*/false),
       {});
   std::string problem;
-  readWithinLimits(files, context, problem);
-  return problem.empty() ? llvm::Error::success()
-                         : llvm::createStringError(problem);
+  const OwningOpRef<ModuleOp> module =
+      readWithinLimits(files, context, problem);
+  if (!module)
+    return llvm::createStringError(
+        problem.empty() ? (file.getBufferIdentifier() + ": " + firstError).str()
+                        : problem);
+  std::ignore = verify(*module);
+  return llvm::Error::success();
 }

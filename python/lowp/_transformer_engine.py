@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any, NamedTuple, cast
@@ -89,7 +90,8 @@ def _read_safetensors(path: PathLike) -> dict[str, Array]:
         check_modules(len(names))
         for tensor in map(file.get_slice, names):
             spend = budget.spend_module if tensor.get_dtype() == "U8" else budget.spend_bytes
-            spend(math.prod(tensor.get_shape()))
+            bits = re.search(r"\d+", tensor.get_dtype())  # BOOL has no number.
+            spend(math.prod(tensor.get_shape()) * (int(bits[0]) if bits else 8) // 8)
         return {name: file.get_tensor(name) for name in names}
 
 

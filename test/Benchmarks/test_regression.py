@@ -172,3 +172,5 @@ def test_every_recorded_device_has_its_own_band():
         record = golden.read(path)
         assert path == golden.times_path(record["device"], record["target"])
         assert record["band"] in (times.CPU_BAND, times.GPU_BAND)
+        is_cpu = record["band"] == times.CPU_BAND
+        assert list(record["yardsticks"]) == list(record["microseconds"]) * is_cpu

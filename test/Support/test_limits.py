@@ -94,6 +94,18 @@ def test_every_reader_of_bytecode_has_the_limits():
         lowp.compile(make())
 
 
+def test_damaged_bytecode_never_crashes_a_tool():
+    tool = ROOT / "build/bin/lowp-opt"
+    whole = subprocess.check_output([tool, "examples/mlp.mlir", "--emit-bytecode"], cwd=ROOT)
+    refused = 0
+    for at in range(55, 80):  # Here lie the counts that MLIR's reader trusts.
+        damaged = whole[:at] + bytes([whole[at] ^ 0x10]) + whole[at + 1 :]
+        done = subprocess.run([tool], input=damaged, capture_output=True, timeout=60)
+        assert done.returncode == (b"error: " in done.stderr), at
+        refused += done.returncode
+    assert refused
+
+
 def test_an_endless_stream_of_zeros():
     command = [ROOT / "build/bin/lowp-opt", "/dev/zero"]
     assert (

@@ -11,12 +11,16 @@
 #include "lowp/Target/Hsaco.h"
 #include "lowp/Target/Targets.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Support/Timing.h"
 #include "llvm/Support/Signals.h"
 
 #include <cstdlib>
+#include <fcntl.h>
 #include <new>
+#include <sys/wait.h>
+#include <unistd.h>
 
 using namespace mlir;
 using namespace lowp;
@@ -71,6 +75,34 @@ LogicalResult lowp::parseOptions(int argc, char **argv,
                                      : StringRef(problem).rtrim());
 }
 
+LogicalResult lowp::vetBytecode(llvm::MemoryBufferRef file,
+                                const DialectRegistry &registry) {
+  constexpr int kReported = 3;
+  if (!isBytecode(file))
+    return success();
+  const pid_t child = fork();
+  if (child == 0) {
+    llvm::sys::unregisterHandlers();
+    const int errors = dup(STDERR_FILENO);
+    dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+    llvm::Error error = rehearseBytecode(file, registry);
+    dup2(errors, STDERR_FILENO);
+    std::_Exit(error && failed(reportError(std::move(error))) ? kReported : 0);
+  }
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) != child) {
+    llvm::Error error = rehearseBytecode(file, registry);
+    return error ? reportError(std::move(error)) : success();
+  }
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kReported)
+    return failure();
+  return status == 0
+             ? success()
+             : reportError(file.getBufferIdentifier() +
+                           " is bytecode that is damaged, or too large for "
+                           "memory; write it again, or pass its text");
+}
+
 Source::Source()
     : files(std::make_shared<llvm::SourceMgr>()), handler(*files, &context) {
   DialectRegistry registry;
@@ -85,6 +117,8 @@ OwningOpRef<ModuleOp> Source::load(StringRef path) {
     std::ignore = reportError(text.takeError());
     return nullptr;
   }
+  if (failed(vetBytecode(**text, context.getDialectRegistry())))
+    return nullptr;
   files->AddNewSourceBuffer(std::move(*text), SMLoc());
   return parseSource(files, context);
 }

@@ -33,6 +33,11 @@ mlir::LogicalResult parseOptions(int argc, char **argv,
                                  llvm::cl::OptionCategory &category,
                                  llvm::StringRef overview);
 
+/// If `file` is bytecode, a child process reads it first, since damage can
+/// make MLIR's reader write outside its memory. No thread may have started.
+mlir::LogicalResult vetBytecode(llvm::MemoryBufferRef file,
+                                const mlir::DialectRegistry &registry);
+
 /// Owns an MLIR context, and prints its diagnostics on stderr.
 class Source {
 public:

@@ -37,8 +37,8 @@ int main(int argc, char **argv) {
   auto source = lowp::loadSource(inputPath);
   if (!source)
     return fail(source.takeError());
-  if (llvm::Error error = lowp::checkBytecodeLimits(**source, registry))
-    return fail(std::move(error));
+  if (failed(lowp::vetBytecode(**source, registry)))
+    return EXIT_FAILURE;
   auto output = lowp::OutputFile::open(outputPath);
   if (!output)
     return fail(output.takeError());

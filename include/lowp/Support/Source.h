@@ -36,9 +36,10 @@ mlir::OwningOpRef<mlir::ModuleOp>
 parseSource(const std::shared_ptr<llvm::SourceMgr> &files,
             mlir::MLIRContext &context);
 
-/// Only refuses such bytecode, for a tool that leaves parsing to MLIR.
-llvm::Error checkBytecodeLimits(llvm::MemoryBufferRef file,
-                                const mlir::DialectRegistry &registry);
+/// Does all that to bytecode in a context of its own, and fails if it cannot be
+/// read. What the verifier finds is left for the real run to report.
+llvm::Error rehearseBytecode(llvm::MemoryBufferRef file,
+                             const mlir::DialectRegistry &registry);
 
 } // namespace lowp
 

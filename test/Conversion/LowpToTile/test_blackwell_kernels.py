@@ -117,30 +117,34 @@ def test_nvfp4_scales_may_be_negative_or_nan(build, target, marked):
 
 
 @each_target
-@pytest.mark.parametrize("place", [None, (0, 0), (139, 19)], ids=str)
-def test_prepare_finds_a_weights_only_sign(build, target, place):
-    """x comes from a rule, so with no sign in the weight no step is tested."""
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("place", [None, (0, 0, 0), (1, 139, 19)], ids=str)
+def test_prepare_finds_the_only_sign_of_two_weights(build, target, place):
+    """x comes from a rule, so with no sign in either weight no step is tested."""
+    rng, y = np.random.default_rng(0), "tensor<40x140xf32>"
     x, w = (
-        f"!lowp.qtensor<{n}x320xf4E2M1FN, block = [1, 16], scale = f8E4M3FN, global = f32>"
-        for n in (40, 140)
+        f"!lowp.qtensor<{n}x320xf4E2M1FN, block = [1, 16], scale = f8E4M3FN>" for n in (40, 140)
     )
     program = build(
         f"""
-        func.func @main(%h: tensor<40x320xf32>, %w: {w} {{lowp.weight}}) -> tensor<40x140xf32> {{
+        !w = {w}
+        func.func @main(%h: tensor<40x320xf32>, %v: !w {{lowp.weight}}, %w: !w {{lowp.weight}})
+            -> {y} {{
           %x = lowp.quantize %h rule(nvfp4) : tensor<40x320xf32> -> {x}
-          %y = lowp.einsum "mk,nk->mn" %x, %w : ({x}, {w}) -> tensor<40x140xf32>
-          return %y : tensor<40x140xf32>
+          %a = lowp.einsum "mk,nk->mn" %x, %v : ({x}, !w) -> {y}
+          %b = lowp.einsum "mk,nk->mn" %x, %w : ({x}, !w) -> {y}
+          %y = arith.subf %a, %b : {y}
+          return %y : {y}
         }}""",
         target,
     )
-    h = rng.choice([-6, -1, 0, 2, 6], (40, 320)) * 448.0
-    h[:, ::16] = 6 * 448  # Each block's scale is 448, and the global one 1.
-    codes, scales = rng.choice([-2, 1, 3], (140, 320)), rng.choice([1.0, 2.0], (140, 20))
+    h = rng.choice([-6.0, -1, 2, 6], (40, 320))
+    h[:, ::16] = 6  # Each block's scale is 1.
+    codes, scales = rng.choice([-2, 1, 3], (2, 140, 320)), rng.choice([1.0, 2.0], (2, 140, 20))
     if place:
         scales[place] *= -1
-    (y,) = program(h, codes, scales, np.float32(1))
-    np.testing.assert_array_equal(y, h @ (codes * scales.repeat(16, 1)).T)
+    v, w = codes * scales.repeat(16, 2)
+    (result,) = program(h, codes[0], scales[0], codes[1], scales[1])
+    np.testing.assert_array_equal(result, h @ (v - w).T)
 
 
 @each_target
