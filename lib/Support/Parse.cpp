@@ -38,11 +38,11 @@ public:
                 std::to_string(kMaxBrackets);
     if (!problem.empty())
       return;
-    measure(Attribute(op->getLoc()), 0);
-    measure(Attribute(op->getAttrDictionary()), 0);
-    for (const Type type : op->getResultTypes())
+    measure(mlir::Attribute(op->getLoc()), 0);
+    measure(mlir::Attribute(op->getAttrDictionary()), 0);
+    for (const mlir::Type type : op->getResultTypes())
       measure(type, 0);
-    for (Region &region : op->getRegions())
+    for (mlir::Region &region : op->getRegions())
       for (Block &block : region)
         visit(block, regions + 1);
   }
@@ -54,17 +54,17 @@ private:
   void visit(Block &block, size_t regions) {
     for (const BlockArgument argument : block.getArguments()) {
       measure(argument.getType(), 0);
-      measure(Attribute(argument.getLoc()), 0);
+      measure(mlir::Attribute(argument.getLoc()), 0);
     }
     for (Operation &op : block)
       visit(&op, regions);
   }
 
-  static void forEachPart(Type type, auto use) {
+  static void forEachPart(mlir::Type type, auto use) {
     type.walkImmediateSubElements(use, use);
   }
 
-  static void forEachPart(Attribute attribute, auto use) {
+  static void forEachPart(mlir::Attribute attribute, auto use) {
     attribute.walkImmediateSubElements(use, use);
     if (auto map = dyn_cast<AffineMapAttr>(attribute))
       llvm::for_each(map.getValue().getResults(), use);
@@ -104,7 +104,7 @@ private:
   }
 
   size_t longest;
-  DenseMap<const void *, Extent> known;
+  llvm::DenseMap<const void *, Extent> known;
 };
 } // namespace
 
@@ -125,11 +125,13 @@ readWithinLimits(const std::shared_ptr<llvm::SourceMgr> &files,
     return success(problem.empty());
   };
   config.getBytecodeReaderConfig().attachAttributeCallback(
-      [&](DialectBytecodeReader &, StringRef, Attribute &) {
+      [&](DialectBytecodeReader &, StringRef, mlir::Attribute &) {
         return attempt();
       });
   config.getBytecodeReaderConfig().attachTypeCallback(
-      [&](DialectBytecodeReader &, StringRef, Type &) { return attempt(); });
+      [&](DialectBytecodeReader &, StringRef, mlir::Type &) {
+        return attempt();
+      });
 
   OwningOpRef<ModuleOp> module;
   llvm::thread(std::optional(kReaderStackBytes), [&] {
@@ -173,7 +175,7 @@ llvm::Error lowp::rehearseBytecode(llvm::MemoryBufferRef file,
   std::string firstError;
   context.getDiagEngine().registerHandler([&](Diagnostic &diagnostic) {
     if (firstError.empty() &&
-        diagnostic.getSeverity() == DiagnosticSeverity::Error)
+        diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
       firstError = diagnostic.str();
   });
   auto files = std::make_shared<llvm::SourceMgr>();
