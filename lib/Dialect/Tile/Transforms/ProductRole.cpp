@@ -31,8 +31,7 @@ public:
   /// For where the lanes must fold signs together.
   void emitInAllLanes(Block &compute) { visitAll(compute); }
 
-  /// For where no sign is to be folded. ptxas then keeps the whole loop in
-  /// uniform registers.
+  /// For where no sign is to be folded, which saves an election in each trip.
   void emitInOneLane(Block &compute) {
     inOneLane([&] {
       isAlone = true;
