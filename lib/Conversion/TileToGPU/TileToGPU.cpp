@@ -237,9 +237,8 @@ private:
     // One group has all the registers that a thread can address from the start.
     auto resize = [&](StringRef change, int64_t registers) {
       if (warps > kGroupWarps)
-        thread.assembly("setmaxnreg." + change + ".sync.aligned.u32 " +
-                            Twine(registers) + ";",
-                        "", 0, {}, /*hasEffects=*/true);
+        thread.perform("setmaxnreg." + change + ".sync.aligned.u32 " +
+                       Twine(registers) + ";");
     };
     b.when(
         thread.warp < warps,

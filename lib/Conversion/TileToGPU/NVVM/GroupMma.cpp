@@ -233,8 +233,7 @@ void declarePartialSums(Thread &thread, Block &kernel) {
         std::max(counts[name], layoutOf(op.getResult()).numRegisters());
   });
   for (const auto &[name, count] : counts)
-    thread.assembly(".reg .b32 " + name + "<" + Twine(count) + ">;", "", 0, {},
-                    /*hasEffects=*/true);
+    thread.perform(".reg .b32 " + name + "<" + Twine(count) + ">;");
 }
 
 void lower(Thread &thread, GroupMmaOp op) {

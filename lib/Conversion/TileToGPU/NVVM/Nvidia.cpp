@@ -88,9 +88,7 @@ public:
     if (thread.barrierThreads == 0)
       NVVM::Barrier0Op::create(b);
     else
-      thread.assembly("bar.sync 1, " + Twine(thread.barrierThreads) + ";", "",
-                      0, {},
-                      /*hasEffects=*/true);
+      thread.perform("bar.sync 1, " + Twine(thread.barrierThreads) + ";");
   }
 
   Expr hide(Expr word) override {
