@@ -6,15 +6,13 @@ import argparse
 import importlib
 import json
 import os
-import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from regression import Record, counts, cpu, golden, moves, times
+from regression import Record, counts, cpu, golden, moves, repeats, times
 from regression.cases import CASES
 
-REPEATS = 3
 ADVICE = "if that is intended, record it with scripts/regress --update"
 
 
@@ -46,15 +44,15 @@ def measure_cpu(*, peers: bool, update: bool) -> Record:
     """What is recorded, or outside its band, takes the median of several runs."""
     results = cpu.measure(peers=peers)
     path = golden.times_path(results["device"], results["target"])
-    if not update and not path.exists():
+    if update:
+        names = times.summarize(results)["microseconds"]
+        handover = results["handover"] = repeats.usual_handover(results)
+    elif path.exists():
+        recorded = golden.read(path)
+        names, handover = times.outside(recorded, results), recorded["handover"]
+    else:
         return results
-    only = None if update else times.outside(golden.read(path), results)
-    runs = [results, *(cpu.measure(only=only) for _ in range(REPEATS - 1))]
-    cases = [case for run in runs for case in times.default_cases(run)]
-    for case in times.default_cases(results):
-        same = [each for each in cases if times.name_of(each) == times.name_of(case)]
-        middle = statistics.median_low(each["microseconds"] for each in same)
-        case.update(next(each for each in same if each["microseconds"] == middle))
+    repeats.settle(results, names, handover, lambda only: cpu.measure(only=only))
     return results
 
 

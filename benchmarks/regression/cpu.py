@@ -25,8 +25,8 @@ ROUNDS, TURN = 7, 0.02
 
 def _microseconds(calls: Calls) -> Record:
     times = race({"job": calls, **yardsticks.jobs()}, ROUNDS, TURN)
-    job, *others = (1e3 * time for time in times.values())
-    return {"microseconds": job, "yardsticks": others}
+    job, *others, handover = (1e3 * time for time in times.values())
+    return {"microseconds": job, "yardsticks": others, "handover": handover}
 
 
 def _describe(kernel: str, call: Call, layer: Layer | None) -> Record:

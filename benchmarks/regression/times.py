@@ -38,6 +38,7 @@ def summarize(results: Record) -> Record:
         "device": results["device"],
         "target": results["target"],
         "band": CPU_BAND if results["target"].startswith("cpu") else GPU_BAND,
+        **({"handover": round(results["handover"], 1)} if "handover" in results else {}),
         "microseconds": {name: round(case["microseconds"], 2) for name, case in cases.items()},
         "yardsticks": {
             name: [round(time, 1) for time in case["yardsticks"]]

@@ -1,4 +1,4 @@
-// Two jobs that never change. Their times say how fast a shared machine is just
+// Jobs that never change. Their times say how fast a shared machine is just
 // now.
 
 #include <stddef.h>
@@ -11,7 +11,7 @@ int omp_get_thread_num(void);
 int omp_get_num_threads(void);
 
 typedef float Floats __attribute__((vector_size(64), aligned(4)));
-enum { kSums = 12, kTrips = 100000 };
+enum { kSums = 12, kTrips = 100000, kLaunches = 8, kPassed = 1024 };
 
 struct Span {
   const Floats *first;
@@ -44,6 +44,17 @@ static void readInThread(void *data) {
   keep(sum);
 }
 
+// Each launch gives a thread the part that its neighbour wrote in the last.
+static void passOnInThread(void *launch) {
+  static Floats passed[kPassed] __attribute__((aligned(64)));
+  const size_t threads = omp_get_num_threads();
+  const size_t share = (kPassed + threads - 1) / threads;
+  const size_t part =
+      (omp_get_thread_num() + *(const size_t *)launch) % threads;
+  for (size_t at = part * share; at < (part + 1) * share && at < kPassed; ++at)
+    passed[at] = 1 - passed[at];
+}
+
 void multiply(void) {
   float factor = 0.5F;
   GOMP_parallel(multiplyInThread, &factor, 0, 0);
@@ -52,4 +63,9 @@ void multiply(void) {
 void readAll(const void *first, size_t bytes) {
   struct Span span = {first, bytes / sizeof(Floats)};
   GOMP_parallel(readInThread, &span, 0, 0);
+}
+
+void passOn(void) {
+  for (size_t launch = 0; launch < kLaunches; ++launch)
+    GOMP_parallel(passOnInThread, &launch, 0, 0);
 }

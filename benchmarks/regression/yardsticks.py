@@ -27,4 +27,5 @@ def jobs() -> dict[str, list[Callable[[], object]]]:
     return {
         "arithmetic": [library.multiply],
         "memory": [partial(library.readAll, piece, PIECE_BYTES) for piece in pieces],
+        "handover": [library.passOn],
     }

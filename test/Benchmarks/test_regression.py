@@ -9,7 +9,7 @@ import pytest
 
 from counting import figures
 from harness import ROOT
-from regression import counts, golden, moves, times
+from regression import counts, golden, moves, repeats, times
 from regression.__main__ import ADVICE, compare_times
 from regression.cases import CASES
 
@@ -165,6 +165,32 @@ def test_a_machine_that_has_slowed_is_no_regression(time, yardsticks, words):
     assert bool(found) == bool(words)
 
 
+@pytest.mark.parametrize(
+    ("runs", "time", "made"),
+    [
+        ([(220, 28), (90, 8), (130, 12), (230, 29), (150, 11), (140, 13)], 140, 6),
+        ([(220, 12), (100, 28), (210, 12), (100, 28), (230, 12)], 220, 5),
+        ([(220, 28)] * 16, 220, 16),
+    ],
+)
+def test_a_time_is_taken_with_the_cores_placed_as_recorded(runs, time, made, capsys):
+    asked = []
+
+    def measure(only):
+        own, handover = runs[len(asked)]
+        asked.append(only)
+        run = results(lowp=own)
+        run["stages"]["lowp"]["cases"][0]["handover"] = handover
+        return run
+
+    name = "lowp, N = 8 K = 8 M = 1"
+    first = measure({name})
+    repeats.settle(first, [name], 12, measure)
+    assert times.summarize(first)["microseconds"] == {name: time}
+    assert asked == [{name}] * made
+    assert ("no run of 16" in capsys.readouterr().out) == (made == 16)
+
+
 def test_every_recorded_device_has_its_own_band():
     paths = list((golden.FOLDER / "times").glob("*.json"))
     assert paths
@@ -174,3 +200,4 @@ def test_every_recorded_device_has_its_own_band():
         assert record["band"] in (times.CPU_BAND, times.GPU_BAND)
         is_cpu = record["band"] == times.CPU_BAND
         assert list(record["yardsticks"]) == list(record["microseconds"]) * is_cpu
+        assert ("handover" in record) == is_cpu
