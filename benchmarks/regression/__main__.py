@@ -44,12 +44,12 @@ def measure_cpu(*, peers: bool, update: bool) -> Record:
     """What is recorded, or outside its band, takes the median of several runs."""
     results = cpu.measure(peers=peers)
     path = golden.times_path(results["device"], results["target"])
+    handover = results["handover"] = repeats.usual_handover(results)
     if update:
         names = times.summarize(results)["microseconds"]
-        handover = results["handover"] = repeats.usual_handover(results)
     elif path.exists():
         recorded = golden.read(path)
-        names, handover = times.outside(recorded, results), recorded["handover"]
+        names, handover = times.outside(recorded, results), recorded.get("handover", handover)
     else:
         return results
     repeats.settle(results, names, handover, lambda only: cpu.measure(only=only))

@@ -1,6 +1,6 @@
 """Times a CPU's cases again, until each has runs with the cores placed as they were recorded.
 
-A host moves a guest's cores about: onto one core, one chiplet or two. That changes a call of many
+A host moves a guest's cores nearer to each other or further apart. That changes a call of many
 small launches by more than its band, and shows in the time that one core takes to hand data on.
 """
 
